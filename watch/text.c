@@ -67,7 +67,7 @@ void text_quote(struct text *text, ust_format format, const char *name) {
 }
 
 void text_status(struct text *text, ust_status status) {
-    if (status >= UST_E_USER)
+    if ((int)status >= UST_E_USER)
         text_add(text, "\"UST_E_USER + %d\"", (int)status - UST_E_USER);
     else
         text_add(text, "\"%s\"", ust_status_name(status));

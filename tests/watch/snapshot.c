@@ -79,6 +79,13 @@ Test(snapshot, restarts_and_the_last_failure_are_kept_and_a_backoff_shows_as_res
                                               "last failure \"UST_E_USER + 7\"\n"));
 }
 
+Test(snapshot, a_negative_failure_is_not_called_one_of_the_programs_own) {
+    ust_actor child = PUPPET(.supervisor = SUPERVISOR());
+    make_return(child, (ust_status)-1);
+    catch_up(child);
+    expect_words(shown(UST_FORMAT_TREE), "last failure \"UST_E_UNKNOWN\"\n");
+}
+
 Test(snapshot, a_new_actor_inherits_nothing_from_the_last_owner_of_its_slot) {
     fixture_start_with(UST_SYSTEM(.threads = 1, .max_actors = 3));
     ust_actor boss = SUPERVISOR();
