@@ -126,14 +126,14 @@ static bool read_device(ust_device *device, size_t number, ust_snapshot *snapsho
     set_role(snapshot, device->context_nudge.actor, UST_ROLE_CONTEXT);
     for (size_t i = 0; i < LANES; i++)
         set_role(snapshot, device->lanes[i].nudge.actor, UST_ROLE_STREAM);
-    if (device->info.ready_at && device->phase != DEVICE_CLOSED) {
+    /* With no actor here, it has opened since the actors were read. */
+    const ust_actor_info *own = find(snapshot, device->actor.id);
+    if (own && device->info.ready_at && device->phase != DEVICE_CLOSED) {
         struct device_entry *entry = &snapshot->devices[snapshot->device_count++];
-        const ust_actor_info *own = find(snapshot, device->actor.id);
         entry->number = number;
         entry->actor = device->actor;
         entry->info = health_info(device);
-        if (own)
-            memcpy(entry->name, own->name, strlen(own->name));
+        memcpy(entry->name, own->name, strlen(own->name));
         read = read_pools(device, entry);
     }
     device_unlock(device);

@@ -1,5 +1,6 @@
 /* Devices in snapshots, in traces and in the log of a fault. */
 #include <link.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -163,6 +164,42 @@ static ust_status take_and_format(ust_snapshot **snapshot) {
         expect_words(text, "pool");
     }
     return status;
+}
+
+/* The allocator holds up the snapshot's thread at its copy of this name, when it has read every
+ * actor and no device. */
+static const char long_name[] = "a name of a length that nothing else in a snapshot has";
+static _Thread_local bool is_watcher;
+static _Atomic bool watcher_waits, watcher_may_go;
+
+static void *allocate_slowly(void *context, size_t size, size_t alignment) {
+    if (is_watcher && size == sizeof long_name) {
+        watcher_waits = true;
+        block_until(watcher_may_go);
+    }
+    return ledger_allocate(context, size, alignment);
+}
+
+static void *take_slowly(void *snapshot) {
+    is_watcher = true;
+    expect_ok(ust_snapshot_take(sys, snapshot));
+    return NULL;
+}
+
+HOST_TEST(a_device_that_opens_during_a_snapshot_is_not_there_without_its_actor) {
+    fixture_start_with(UST_SYSTEM(.allocate = allocate_slowly, .deallocate = ledger_deallocate));
+    PUPPET(.name = long_name);
+    ust_snapshot *snapshot = NULL;
+    pthread_t watcher;
+    cr_assert(!pthread_create(&watcher, NULL, take_slowly, (void *)&snapshot));
+    wait_until(watcher_waits);
+    OPEN(.name = "gpu", .standbys = UST_NONE);
+    watcher_may_go = true;
+    pthread_join(watcher, NULL);
+    cr_expect(ust_snapshot_actor(snapshot, 0) && !ust_snapshot_actor(snapshot, 1));
+    cr_expect_null(ust_snapshot_device(snapshot, 0, NULL));
+    ust_snapshot_free(snapshot);
+    cr_expect_not_null(ust_snapshot_device(look(), 0, NULL));
 }
 
 HOST_TEST(each_allocation_of_a_snapshot_may_fail) {
