@@ -35,10 +35,11 @@ static int listen_on(uint16_t *port) {
 static ust_status start_tree(struct subject *tree, int listener) {
     ust_system *system = tree->system;
     ust_actor connections;
-    ust_status status = ust_supervisor_spawn(
-        system,
-        UST_SUPERVISOR(.name = "root", .max_restarts = UST_UNLIMITED, .backoff = ACCEPT_PAUSE),
-        &tree->root);
+    ust_status status =
+        ust_supervisor_spawn(system,
+                             UST_SUPERVISOR(.name = "root", .strategy = UST_REST_FOR_ONE,
+                                            .max_restarts = UST_UNLIMITED, .backoff = ACCEPT_PAUSE),
+                             &tree->root);
     if (!status)
         status = ust_supervisor_spawn(
             system, UST_SUPERVISOR(.name = "connections", .supervisor = tree->root), &connections);

@@ -6,8 +6,8 @@
  *      +- acceptor
  *
  * A connection is temporary because a fresh state could not know where in the stream it is. The
- * acceptor comes last, so it starts when there is somewhere to put clients, and stops first. A
- * second port serves /metrics and /healthz. */
+ * acceptor comes last, under rest-for-one, so it runs only while there is somewhere to put
+ * clients. A second port serves /metrics and /healthz. */
 #ifndef LINE_SERVER_H
 #define LINE_SERVER_H
 
