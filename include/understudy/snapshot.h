@@ -16,6 +16,7 @@ UST_API ust_status ust_snapshot_take(ust_system *system, ust_snapshot **snapshot
 /* NULL is allowed. */
 UST_API void ust_snapshot_free(ust_snapshot *snapshot);
 
+/* A later release may add roles and states. */
 typedef enum ust_actor_role {
     UST_ROLE_ACTOR = 0,
     UST_ROLE_SUPERVISOR = 1,
