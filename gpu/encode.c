@@ -78,24 +78,6 @@ static ust_status encode_buffer(struct encoder *encoder, struct range range) {
     return UST_OK;
 }
 
-/* An element of an array whose stride is its first element's size: in place if it is of this
- * release, and otherwise in `copy`. NULL if it is refused. */
-static const void *element_at(const void *array, size_t index, void *copy, size_t size) {
-    size_t stride = *(const size_t *)array;
-    const void *element = (const char *)array + index * stride;
-    if (LIKELY(stride == size && *(const size_t *)element == size))
-        return element;
-    return options_read(copy, size, element) ? NULL : copy;
-}
-
-static const ust_step *step_at(const ust_job *given, size_t index, ust_step *copy) {
-    return element_at(given->steps, index, copy, sizeof *copy);
-}
-
-static const ust_arg *arg_at(const ust_step *step, size_t index, ust_arg *copy) {
-    return element_at(step->args, index, copy, sizeof *copy);
-}
-
 static struct range range_of(const ust_arg *arg) {
     return (struct range){arg->buffer, arg->offset, arg->size, arg->access};
 }
@@ -137,10 +119,8 @@ static ust_status encode_launch(struct encoder *encoder, const ust_step *step) {
         return status;
     if (!step->grid.x || !step->block.x)
         return refuse(UST_E_BAD_SHAPE, "grid.x or block.x is 0");
-    if (step->arg_count > UST_MAX_ARGS)
-        return refuse(UST_E_LIMIT, "arg_count is above UST_MAX_ARGS");
-    if (step->arg_count && !step->args)
-        return refuse(UST_E_INVALID, "args is NULL");
+    if ((status = args_check(step)))
+        return status;
     encoder->launches = true;
     use(encoder, kernel, UST_BY_VALUE);
     struct wire_step wire = {.kind = UST_STEP_LAUNCH,
@@ -241,8 +221,6 @@ static ust_status walk(struct encoder *encoder) {
         const ust_step *step = step_at(encoder->given, i, &copy);
         if (!step)
             return UST_E_INVALID;
-        if ((unsigned)step->kind > UST_STEP_ZERO)
-            return refuse(UST_E_INVALID, "a step's kind is not a ust_step_kind");
         ust_status status = step->kind == UST_STEP_LAUNCH ? encode_launch(encoder, step)
                                                           : encode_transfer(encoder, step);
         if (status)
@@ -259,17 +237,17 @@ static ust_coalesce coalescing_of(const struct encoder *encoder) {
 }
 
 ust_status job_encode(ust_device *device, const ust_job *given, struct job **job) {
-    if (given->step_count > UST_MAX_STEPS)
-        return refuse(UST_E_LIMIT, "step_count is above UST_MAX_STEPS");
-    if ((given->step_count && !given->steps) || given->deadline < 0)
-        return refuse(UST_E_INVALID, "steps is NULL, or deadline is negative");
+    ust_status status = steps_check(given);
+    if (status)
+        return status;
+    if (given->deadline < 0)
+        return refuse(UST_E_INVALID, "deadline is negative");
     if ((unsigned)given->coalesce > UST_COALESCE_NEVER)
         return refuse(UST_E_INVALID, "coalesce is not a ust_coalesce");
     if (given->scratch_size > device->info.memory)
         return UST_E_DEVICE_MEMORY;
     struct encoder encoder = {.device = device, .given = given};
-    ust_status status = CHECK_DURATION(given, deadline);
-    if (status || (status = walk(&encoder)))
+    if ((status = CHECK_DURATION(given, deadline)) || (status = walk(&encoder)))
         return status;
     if (!(encoder.job = *job = job_allocate(device, encoder.references, encoder.size)))
         return UST_E_NO_MEMORY;

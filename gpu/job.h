@@ -58,6 +58,43 @@ static inline struct job *job_of(struct node *node) {
     return OWNER(node, struct job, node);
 }
 
+/* Reading a caller's job, which needs no lock. Check an array before taking its elements. */
+
+static inline ust_status steps_check(const ust_job *given) {
+    if (given->step_count > UST_MAX_STEPS)
+        return refuse(UST_E_LIMIT, "step_count is above UST_MAX_STEPS");
+    return given->step_count && !given->steps ? refuse(UST_E_INVALID, "steps is NULL") : UST_OK;
+}
+
+static inline ust_status args_check(const ust_step *step) {
+    if (step->arg_count > UST_MAX_ARGS)
+        return refuse(UST_E_LIMIT, "arg_count is above UST_MAX_ARGS");
+    return step->arg_count && !step->args ? refuse(UST_E_INVALID, "args is NULL") : UST_OK;
+}
+
+/* An element of an array whose stride is its first element's size: in place if it is of this
+ * release, and otherwise in `copy`. NULL if it is refused, with UST_E_INVALID. */
+static inline const void *element_at(const void *array, size_t index, void *copy, size_t size) {
+    size_t stride = *(const size_t *)array;
+    const void *element = (const char *)array + index * stride;
+    if (LIKELY(stride == size && *(const size_t *)element == size))
+        return element;
+    return options_read(copy, size, element) ? NULL : copy;
+}
+
+static inline const ust_step *step_at(const ust_job *given, size_t index, ust_step *copy) {
+    const ust_step *step = element_at(given->steps, index, copy, sizeof *copy);
+    if (step && (unsigned)step->kind > UST_STEP_ZERO) {
+        (void)refuse(UST_E_INVALID, "a step's kind is not a ust_step_kind");
+        return NULL;
+    }
+    return step;
+}
+
+static inline const ust_arg *arg_at(const ust_step *step, size_t index, ust_arg *copy) {
+    return element_at(step->args, index, copy, sizeof *copy);
+}
+
 /* encode.c: checks the caller's job and copies it. It holds nothing yet. */
 ust_status job_encode(ust_device *device, const ust_job *given, struct job **job);
 

@@ -2,52 +2,41 @@
  * leaves the rest to the member. */
 #include <string.h>
 
+#include "gpu/job.h"
 #include "services/device_pool/pool.h"
 
 struct tally {
     size_t args, value_bytes;
 };
 
-/* The stride of an array is its first element's size. */
-static ust_status read_element(void *into, size_t size, const void *array, size_t index) {
-    ust_status status =
-        options_read(into, size, (const char *)array + index * *(const size_t *)array);
-    memcpy(into, &size, sizeof size);
-    return status;
-}
-
 static ust_status measure_args(const ust_step *step, struct tally *tally) {
-    if (step->arg_count > UST_MAX_ARGS)
-        return refuse(UST_E_LIMIT, "arg_count is above UST_MAX_ARGS");
-    if (step->arg_count && !step->args)
-        return refuse(UST_E_INVALID, "args is NULL");
+    ust_status status = args_check(step);
+    if (status)
+        return status;
     for (size_t i = 0; i < step->arg_count; i++) {
-        ust_arg arg;
-        ust_status status = read_element(&arg, sizeof arg, step->args, i);
-        if (status)
-            return status;
-        if (!arg.access && arg.size > UST_MAX_ARG_BYTES)
+        ust_arg copy;
+        const ust_arg *arg = arg_at(step, i, &copy);
+        if (!arg)
+            return UST_E_INVALID;
+        if (!arg->access && arg->size > UST_MAX_ARG_BYTES)
             return refuse(UST_E_LIMIT, "the arguments are larger than UST_MAX_ARG_BYTES");
-        tally->value_bytes += arg.access ? 0 : arg.size;
+        tally->value_bytes += arg->access ? 0 : arg->size;
     }
     tally->args += step->arg_count;
     return UST_OK;
 }
 
 static ust_status measure(const ust_job *job, struct tally *tally) {
-    if (job->step_count > UST_MAX_STEPS)
-        return refuse(UST_E_LIMIT, "step_count is above UST_MAX_STEPS");
-    if (job->step_count && !job->steps)
-        return refuse(UST_E_INVALID, "steps is NULL");
-    for (size_t i = 0; i < job->step_count; i++) {
-        ust_step step;
-        ust_status status = read_element(&step, sizeof step, job->steps, i);
-        if (!status && (unsigned)step.kind > UST_STEP_ZERO)
-            status = refuse(UST_E_INVALID, "a step's kind is not a ust_step_kind");
-        if (status || (step.kind == UST_STEP_LAUNCH && (status = measure_args(&step, tally))))
-            return status;
+    ust_status status = steps_check(job);
+    for (size_t i = 0; !status && i < job->step_count; i++) {
+        ust_step copy;
+        const ust_step *step = step_at(job, i, &copy);
+        if (!step)
+            return UST_E_INVALID;
+        if (step->kind == UST_STEP_LAUNCH)
+            status = measure_args(step, tally);
     }
-    return UST_OK;
+    return status;
 }
 
 static ust_status tie(struct task *task, member_set owner) {
@@ -101,11 +90,11 @@ struct cursor {
 static ust_status copy_launch(ust_device_pool *pool, struct task *task, ust_step *step,
                               struct cursor *cursor) {
     ust_status status = name_kernel(pool, task, &step->kernel);
-    const ust_arg *given = step->args;
-    step->args = cursor->args;
+    const ust_arg *first = cursor->args;
     for (size_t i = 0; !status && i < step->arg_count; i++) {
         ust_arg *arg = cursor->args++;
-        read_element(arg, sizeof *arg, given, i);
+        *arg = *arg_at(step, i, arg);
+        arg->struct_size = sizeof *arg;
         if (arg->access) {
             status = name_buffer(pool, task, &arg->buffer, arg->access & UST_WRITE);
         } else if (arg->value) {
@@ -113,6 +102,7 @@ static ust_status copy_launch(ust_device_pool *pool, struct task *task, ust_step
             cursor->values += arg->size;
         }
     }
+    step->args = first;
     return status;
 }
 
@@ -121,7 +111,8 @@ static ust_status copy_steps(ust_device_pool *pool, struct task *task, ust_step 
     ust_status status = UST_OK;
     for (size_t i = 0; !status && i < task->job.step_count; i++) {
         ust_step *step = &steps[i];
-        read_element(step, sizeof *step, task->job.steps, i);
+        *step = *step_at(&task->job, i, step);
+        step->struct_size = sizeof *step;
         status = step->kind == UST_STEP_LAUNCH ? copy_launch(pool, task, step, &cursor)
                                                : name_buffer(pool, task, &step->to, true);
         if (!status && step->kind == UST_STEP_COPY)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/thread.h"
+#include "gpu/device.h"
 #include "services/device_pool/pool.h"
 
 enum { LINE = 1024, DEEPEST = 256 /* jobs on one member: enough for the longest graph */ };
@@ -145,16 +146,16 @@ static ust_status create(ust_system *system, const struct plan *plan, ust_device
         heap_zalloc(&system->heap, sizeof *pool + plan->count * sizeof(struct member));
     if (!pool)
         return UST_E_NO_MEMORY;
-    uint32_t max_pending = (uint32_t)option_or(plan->device.max_pending, 4096);
+    const ust_device_options *each = &plan->openers[0].device->options; /* with the defaults */
     pool->belonging.destroy = destroy;
     pool->system = system;
     pool->id = random_identity(pool) >> 1 | 1; /* never UST_SCRATCH_ID */
     pool->placement = plan->options.placement;
     pool->count = plan->count;
     pool->streams = MAX(plan->options.streams, 1);
-    pool->depth = MIN(max_pending, DEEPEST);
-    pool->max_pending = (uint64_t)max_pending * plan->count;
-    pool->shutdown_timeout = option_or(plan->device.shutdown_timeout, UST_SECONDS(5));
+    pool->depth = MIN(each->max_pending, DEEPEST);
+    pool->max_pending = (uint64_t)each->max_pending * plan->count;
+    pool->shutdown_timeout = each->shutdown_timeout;
     pool->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     ust_status status = UST_OK;
     for (uint32_t i = 0; !status && i < pool->count; i++) {

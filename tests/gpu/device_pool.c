@@ -159,6 +159,24 @@ HOST_TEST(a_pool_refuses_bad_requests_and_names_the_cause) {
     assert_done(sound);
 }
 
+HOST_TEST(a_pool_reads_steps_of_a_later_release_unless_they_set_what_it_lacks) {
+    open_pool(2, IN_TURN);
+    ust_buffer from = pool_word(UST_MEMORY_HOST, 7), to = pool_word(UST_MEMORY_HOST, 0);
+    struct {
+        ust_step step;
+        uint64_t later;
+    } steps[] = {{.step = UST_COPY(.to = to, .from = from, .size = 4)},
+                 {.step = UST_ZERO(.to = from, .size = 4), .later = 1}};
+    steps[0].step.struct_size = steps[1].step.struct_size = sizeof steps[0];
+    const ust_job *job = UST_JOB(.steps = &steps[0].step, .step_count = LENGTH(steps));
+    expect_refusal(ust_device_pool_submit(pool, job, NEVER), UST_E_INVALID, "this release");
+    steps[1].later = 0;
+    assert_ok(ust_device_pool_submit(pool, job, fresh_address()));
+    assert_done(latest_tag());
+    expect_number(*words_of(to), 7);
+    expect_number(*words_of(from), 0);
+}
+
 HOST_TEST(sources_and_native_modules_reach_every_member_and_so_do_their_errors) {
     static const char text[] =
         "static void run(void *launch) { (void)launch; }\n"
