@@ -13,6 +13,9 @@
 #include "gpu/worker/server.h"
 
 #define ENTRY "ust_native_module_entry"
+#define OPERATION "ust_native_operation_"
+
+enum { STRICTEST_ALIGNMENT = 128 /* a CUtensorMap's */ };
 
 struct native_module {
     struct library *library;
@@ -27,12 +30,21 @@ struct account {
     size_t why_size;
 };
 
-/* By its bytes, since loading a shared object already runs some of it. */
+/* An operation's own copy of its arguments, since the ring aligns them to only 8 bytes. The padding
+ * before a value is smaller than the value. */
+struct arguments {
+    _Alignas(STRICTEST_ALIGNMENT) char values[2 * UST_MAX_ARG_BYTES];
+    void *pointers[UST_MAX_ARGS];
+};
+
+/* By its bytes, since loading a shared object already runs some of it. One that has only operations
+ * counts, so that it is told what it lacks. */
 bool native_is_module(int fd, size_t size) {
     void *image = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
     if (image == MAP_FAILED)
         return false;
-    bool is = image_is_elf(image, size) && memmem(image, size, ENTRY, sizeof ENTRY);
+    bool is = image_is_elf(image, size) && (memmem(image, size, ENTRY, sizeof ENTRY) ||
+                                            memmem(image, size, "\0" OPERATION, sizeof OPERATION));
     munmap(image, size);
     return is;
 }
@@ -54,11 +66,25 @@ static int enter(const struct server *server, ust_native_fn function, ust_native
     return code ? describe(account.error, UST_E_OPERATION, code) : 0;
 }
 
+/* A type's alignment divides its size. */
+static void *const *align_args(struct arguments *into, const struct backend_launch *launch) {
+    size_t at = 0;
+    for (uint32_t i = 0; i < launch->kernel->param_count; i++) {
+        size_t size = launch->kernel->param_sizes[i];
+        at = round_up(at, MIN(size & -size, STRICTEST_ALIGNMENT));
+        into->pointers[i] = memcpy(into->values + at, launch->args[i], size);
+        at += size;
+    }
+    return into->pointers;
+}
+
 int native_call(struct server *server, const struct wire_job *job,
                 const struct backend_launch *launch, struct cell *cell) {
     const ust_native_operation *operation = launch->kernel->function;
     _Atomic uint64_t *calling = &server->channel->lanes[job->lane].calling;
-    ust_native_call call = {.state = launch->kernel->native->state, .args = launch->args};
+    struct arguments arguments;
+    ust_native_call call = {.state = launch->kernel->native->state,
+                            .args = align_args(&arguments, launch)};
     int raw = server->ops->lend(server->backend, server->lanes[job->lane].stream, &call.stream);
     if (raw)
         return raw;
@@ -96,7 +122,8 @@ static int open_module(struct native_module *module, int fd, size_t size,
         return describe(&response->error, error == ENOEXEC ? UST_E_BAD_MODULE : UST_E_NO_MEMORY, 0);
     const ust_native_hooks *hooks = library_find(module->library, ENTRY, "");
     if (!hooks) {
-        snprintf(response->detail, sizeof response->detail, "it does not export " ENTRY);
+        snprintf(response->detail, sizeof response->detail,
+                 "it has no UST_NATIVE_MODULE, which exports " ENTRY);
         return describe(&response->error, UST_E_BAD_MODULE, 0);
     }
     memcpy(&module->hooks, hooks, MIN(hooks->struct_size, sizeof *hooks));
@@ -123,8 +150,7 @@ int native_load(struct server *server, int fd, struct object *object, struct res
 }
 
 bool native_find(const struct object *module, const char *name, struct backend_kernel *kernel) {
-    ust_native_operation *found =
-        library_find(module->native->library, "ust_native_operation_", name);
+    ust_native_operation *found = library_find(module->native->library, OPERATION, name);
     *kernel = (struct backend_kernel){.function = found, .native = module->native};
     if (found)
         kernel_set_sizes(kernel, found->sizes);

@@ -30,7 +30,7 @@ typedef struct ust_native_call {
      * finished, and the code does its own at once. */
     void *stream;
     void *state;       /* the module's in this worker, as `set_up` left it */
-    void *const *args; /* of an operation: a pointer to each one's value */
+    void *const *args; /* of an operation: a pointer to each one's value, aligned for its type */
     char *why;         /* for words on a failure */
     size_t why_size;
 } ust_native_call;

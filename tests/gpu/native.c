@@ -105,6 +105,27 @@ CALM_TEST(an_error_of_native_code_fails_one_request) {
     close_all();
 }
 
+HOST_TEST(an_operations_arguments_are_aligned_for_their_types) {
+    open_diary();
+    OPEN();
+    load_operations();
+    ust_kernel check = find_operation("check_alignment");
+    const char byte = 0, pair[16] = {0}, map[128] = {0};
+    RUN(UST_CALL(.kernel = check, UST_ARGS(UST_VALUE(byte), UST_VALUE(pair), UST_VALUE(byte),
+                                           UST_VALUE(pair), UST_VALUE(byte), UST_VALUE(map))));
+    close_all();
+}
+
+HOST_TEST(operations_with_no_module_entry_are_told_what_they_lack) {
+    OPEN();
+    assert_ok(ust_module_compile(device,
+                                 UST_SOURCE(.text = "#include <understudy/native.h>\n"
+                                                    "UST_NATIVE_OPERATION(idle, 0) { return 0; }"),
+                                 fresh_address(), &native));
+    expect_words(assert_result(latest_tag(), UST_FAILED, UST_E_BAD_MODULE)->detail,
+                 "UST_NATIVE_MODULE");
+}
+
 HOST_TEST(an_operation_runs_in_order_with_the_steps_around_it) {
     open_diary();
     OPEN();

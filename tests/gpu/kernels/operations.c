@@ -60,6 +60,12 @@ UST_NATIVE_OPERATION(act, sizeof(uint32_t)) {
     return behave(call, UST_NATIVE_ARG(uint32_t, 0));
 }
 
+/* Returns a bit for each argument that is not aligned as a type of its size may need. */
+UST_NATIVE_OPERATION(check_alignment, 1, 16, 1, 16, 1, 128) {
+    return ((uintptr_t)call->args[1] % 16 != 0) << 1 | ((uintptr_t)call->args[3] % 16 != 0) << 3 |
+           ((uintptr_t)call->args[5] % 128 != 0) << 5;
+}
+
 /* Only on `host`, where the device's memory is the worker's. */
 UST_NATIVE_OPERATION(append_digit, sizeof(void *), sizeof(void *), sizeof(uint32_t)) {
     *UST_NATIVE_ARG(uint32_t *, 1) =
