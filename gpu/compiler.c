@@ -14,6 +14,9 @@
 #include "gpu/descriptor.h"
 #include "gpu/device.h"
 
+/* Compilers skip it in a file, but not in a string or behind a #line. */
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
 enum { LONGEST_WORD = 4095, READS_AT_ONCE = 16 };
 
 struct source {
@@ -64,8 +67,12 @@ static ust_status source_create(const ust_device *device, const ust_source *give
         cursor = stpcpy(cursor, word_at(given, source->word_count)) + 1;
     if ((source->text_fd = memfd_empty("understudy-source")) < 0)
         return refuse_no_descriptor();
-    return write(source->text_fd, given->text, length) == (ssize_t)length ? UST_OK
-                                                                          : UST_E_NO_MEMORY;
+    size_t mark = strlen(BYTE_ORDER_MARK);
+    size_t skipped = strncmp(given->text, BYTE_ORDER_MARK, mark) == 0 ? mark : 0;
+    length -= skipped;
+    return write(source->text_fd, given->text + skipped, length) == (ssize_t)length
+               ? UST_OK
+               : UST_E_NO_MEMORY;
 }
 
 ust_status ust_module_compile(ust_device *device, const ust_source *source, ust_address address,

@@ -84,6 +84,13 @@ DEVICE_TEST(a_source_is_compiled_with_its_options_and_its_errors_harm_nothing) {
     expect_number(read_word(word), 7);
 }
 
+DEVICE_TEST(a_source_may_begin_with_a_byte_order_mark) {
+    OPEN();
+    char marked[sizeof text + 32];
+    snprintf(marked, sizeof marked, "\xEF\xBB\xBF#define VALUE 1\r\n%s", text);
+    assert_done(compile(UST_SOURCE(.text = marked)) + 1);
+}
+
 IN_PROCESS_TEST(a_device_in_this_process_compiles_too) {
     OPEN();
     assert_done(compile(UST_SOURCE(.text = text, OPTIONS("-DVALUE=1"))) + 1);
