@@ -163,6 +163,15 @@ static bool splitting_may_cure(ust_status status) {
            status == UST_E_DEVICE_MEMORY;
 }
 
+/* A request may be what ends the worker, so each makes its last attempt alone. */
+static void judge_unknown(struct batcher *batcher, struct slot *slot) {
+    uint32_t left = batcher->options.max_attempts - (request_at(slot, 0)->unknowns + 1);
+    if (left)
+        put_back(batcher, slot, left == 1 ? slot->batch.count : 1);
+    else /* not its status, which may be that of another's fault */
+        fail_batch(batcher, slot, UST_E_WORKER_LOST);
+}
+
 static void judge(struct batcher *batcher, struct slot *slot) {
     const ust_batcher_options *options = &batcher->options;
     if (slot->outcome == UST_DONE)
@@ -173,10 +182,8 @@ static void judge(struct batcher *batcher, struct slot *slot) {
     else if (slot->outcome != UST_UNKNOWN || slot->status == UST_E_SHUTDOWN ||
              slot->status == UST_E_CANCELLED)
         fail_batch(batcher, slot, slot->status);
-    else if (request_at(slot, 0)->unknowns + 1 < options->max_attempts)
-        put_back(batcher, slot, 1);
-    else /* not its status, which may be that of another's fault */
-        fail_batch(batcher, slot, UST_E_WORKER_LOST);
+    else
+        judge_unknown(batcher, slot);
 }
 
 static void collect(struct batcher *batcher) {

@@ -59,8 +59,8 @@ typedef struct ust_batcher_options {
     /* A poisoned batch is split into this many parts, or into single requests if they are fewer.
      * Each split costs a worker, and each part only a job. At least 2; default 256. */
     uint32_t parts;
-    /* A batch whose outcome is unknown runs again, with no other in flight. After this many such
-     * outcomes, the reply is UST_E_WORKER_LOST. Default 3. */
+    /* A batch whose outcome is unknown runs again, with no other in flight, and the last time as
+     * single requests. After this many such outcomes, the reply is UST_E_WORKER_LOST. Default 3. */
     uint32_t max_attempts;
 
     const char *name; /* as in ust_actor_options */

@@ -229,9 +229,25 @@ HOST_TEST(a_batcher_retries_an_unknown_outcome_a_bounded_number_of_times) {
             wait_until(records[held].begun == i);
             fail_over();
         }
-        expect_replies(held, asked, kills == 1 ? UST_OK : UST_E_WORKER_LOST);
+        expect_status(reply_to(held), kills == 1 ? UST_OK : UST_E_WORKER_LOST);
+        expect_ok(reply_to(held + 1));
         expect_number(records[held].begun, 2);
     }
+}
+
+HOST_TEST(a_batcher_gives_up_no_request_for_the_company_of_one_that_kills_workers) {
+    enum { ATTEMPTS = 3 };
+    idempotent = false;
+    START_FULL(BATCH, .slots = SLOTS, .parts = 2, .max_attempts = ATTEMPTS);
+    uint32_t killer = ASK(.hold = ALWAYS);
+    ask_innocently(BATCH - 1);
+    for (uint32_t i = 1; i <= ATTEMPTS; i++) {
+        wait_until(records[killer].begun == i);
+        fail_over();
+    }
+    expect_status(reply_to(killer), UST_E_WORKER_LOST);
+    expect_replies(killer + 1, asked, UST_OK);
+    expect_number(batches, ATTEMPTS - 1 + BATCH);
 }
 
 HOST_TEST(a_batcher_does_not_split_for_an_error_that_no_request_causes) {
