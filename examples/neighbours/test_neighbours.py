@@ -94,7 +94,7 @@ class Input(Case):
                 (good + fvecs([[1, 2, 3]]) + good, "vector 12 has 3, and vector 0 has 2"),
                 (struct.pack("<i", 2**31 - 1) + good, "dimension 2147483647"),
                 (struct.pack("<i", -1) + good, "dimension -1"), (bytes(64), "dimension 0"),
-                (b"1.0,2.0\n", "not .fvecs"),
+                (b"1.0,2.0\n", "not .fvecs"), (struct.pack("<3i", 2, 0, 917) * 12, ".ivecs"),
                 (good + fvecs([[1, math.nan]]), "element 1 of vector 12 is nan"),
                 (good + fvecs([[-math.inf, 1]]), "is -inf"), (good + fvecs([[1e30, 1]]), "1e+30")):
             for option in ("--index", "--queries"):

@@ -64,6 +64,17 @@ static void check_records(struct bytes file, uint32_t dimension, size_t record, 
                  path, i, (int32_t)word_at(file.data + i * record), dimension);
 }
 
+/* An .ivecs file has the same layout, and its small integers would read as next to nothing. */
+static bool holds_integers(const struct vectors *vectors) {
+    bool any = false;
+    for (size_t i = 0; i < (size_t)vectors->count * vectors->dimension; i++) {
+        if (isnormal(vectors->values[i]))
+            return false;
+        any |= vectors->values[i] != 0;
+    }
+    return any;
+}
+
 struct vectors vectors_read(const char *path) {
     struct bytes file = file_map(path);
     uint32_t dimension = first_dimension(file, path);
@@ -73,6 +84,8 @@ struct vectors vectors_read(const char *path) {
     for (size_t i = 0; i < vectors.count; i++)
         read_elements(vectors.values + i * dimension, file.data + i * record + sizeof(int32_t),
                       dimension, path, i);
+    if (holds_integers(&vectors))
+        quit(EXIT_BAD_INPUT, "'%s' looks like .ivecs: as float32, no element reaches 1e-37", path);
     file_unmap(file);
     return vectors;
 }
