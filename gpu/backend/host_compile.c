@@ -1,9 +1,11 @@
 /* C to a shared object, with the system's compiler. */
 #include <limits.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/sendfile.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -17,6 +19,13 @@ static void find_headers(char *path, size_t size) {
     const char *name =
         readlink("/proc/self/exe", program, sizeof program - 1) > 0 ? strrchr(program, '/') : NULL;
     snprintf(path, size, "%.*s/headers", name ? (int)(name - program) : 0, program);
+}
+
+/* This process leads a group, which has cc and its children. */
+static void end_group(int number) {
+    (void)number;
+    kill(-getpid(), SIGKILL);
+    _exit(1);
 }
 
 /* A linker that fails may leave part of its output, so that goes to a file of its own. */
@@ -40,6 +49,8 @@ void host_compile(const struct compilation *compilation) {
     memcpy(arguments, fixed, sizeof fixed);
     memcpy(arguments + COUNT_OF(fixed), compilation->options,
            compilation->option_count * sizeof(char *));
+    signal(SIGALRM, end_group);
+    prctl(PR_SET_PDEATHSIG, SIGALRM); /* SIGKILL would leave them behind */
     pid_t compiler = 0;
     int status = 0;
     int error = posix_spawnp(&compiler, arguments[0], NULL, NULL, arguments, environ);

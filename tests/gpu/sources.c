@@ -1,8 +1,10 @@
 /* Modules that are compiled from source. */
 #include <fcntl.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "gpu/rig/cue.h"
@@ -55,6 +57,13 @@ static int hold_gate(const struct gate *gate) {
     int fd = -1;
     wait_until((fd = open(gate->path, O_WRONLY | O_NONBLOCK | O_CLOEXEC)) >= 0);
     return fd;
+}
+
+/* Returns once no child of the compiler reads it any more. */
+static void await_no_reader(int fd) {
+    signal(SIGPIPE, SIG_IGN);
+    wait_until(write(fd, "\n", 1) < 0);
+    close(fd);
 }
 
 static void remove_gate(const struct gate *gate) {
@@ -128,9 +137,27 @@ HOST_TEST(a_compiler_that_hangs_is_ended_by_its_deadline_or_by_the_devices_end) 
     assert_result(running, UST_NOT_STARTED, UST_E_SHUTDOWN);
     assert_result(waiting + 1, UST_NOT_STARTED, UST_E_SHUTDOWN);
     close_rig();
-    signal(SIGPIPE, SIG_IGN);
-    wait_until(write(fd, "\n", 1) < 0); /* no child of the compiler reads it any more */
-    close(fd);
+    await_no_reader(fd);
+    remove_gate(&gate);
+}
+
+HOST_TEST(no_compiler_outlives_a_program_that_is_killed) {
+    struct gate gate = make_gate();
+    int orders[2];
+    cr_assert_eq(pipe2(orders, O_CLOEXEC), 0);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, orders[0], STDIN_FILENO);
+    char *arguments[] = {"owner", "host", gate.source, NULL};
+    pid_t owner = 0;
+    cr_assert_eq(posix_spawn(&owner, path_beside("owner"), &actions, NULL, arguments, environ), 0);
+    posix_spawn_file_actions_destroy(&actions);
+    int fd = hold_gate(&gate);
+    signal_pid(owner, SIGKILL);
+    cr_assert_eq(waitpid(owner, NULL, 0), owner);
+    await_no_reader(fd);
+    close(orders[0]);
+    close(orders[1]);
     remove_gate(&gate);
 }
 

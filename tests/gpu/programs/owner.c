@@ -1,6 +1,6 @@
 /* A program with a device, a standby and a hung kernel, for tests to signal. Its argument is `host`
- * or `cuda`. For each byte on stdin it runs a job and writes a ust_device_info to stdout; at the
- * end of stdin it exits with the device open. */
+ * or `cuda`, and a source to compile may follow. For each byte on stdin it runs a job and writes a
+ * ust_device_info to stdout; at the end of stdin it exits with the device open. */
 #include <signal.h>
 #include <string.h>
 #include <time.h>
@@ -74,6 +74,9 @@ int main(int count, char **arguments) {
         return (int)status;
     }
     bool works = !ust_stream_create(device, &stream) && hang(backend);
+    if (works && count > 2)
+        works = !ust_module_compile(device, UST_SOURCE(.text = arguments[2]), UST_NOWHERE,
+                                    &(ust_module){0});
     for (char byte; works && read(STDIN_FILENO, &byte, 1) == 1;)
         works = report(inbox, stream);
     _exit(!works);
