@@ -131,7 +131,7 @@ void transfer_settle(ust_device_pool *pool, const struct task *transfer) {
 static ust_status transfer_for_copy(ust_device_pool *pool, const ust_step *step,
                                     ust_address address, struct task **task) {
     if (step->size > SIZE_MAX - MAX(step->to_offset, step->from_offset))
-        return UST_E_OUT_OF_RANGE;
+        return refuse_plainly(UST_E_OUT_OF_RANGE);
     ust_status status = task_create(pool, TASK_TRANSFER, 2, 0, address, task);
     if (status)
         return status;

@@ -138,6 +138,10 @@ HOST_TEST(a_pool_refuses_bad_requests_and_names_the_cause) {
     expect_refusal(OFFER_JOB(UST_STEPS(UST_LAUNCH(.arg_count = 1))), UST_E_INVALID, "args");
     expect_status(ust_device_pool_submit(NULL, UST_JOB(), NEVER), UST_E_INVALID);
     expect_refusal(ust_device_pool_copy(pool, NULL, NEVER), UST_E_INVALID, "UST_COPY");
+    expect_refusal(OFFER_JOB(UST_STEPS(UST_ZERO(.to = UST_SCRATCH))), UST_E_OUT_OF_RANGE,
+                   "scratch");
+    const ust_step *endless = COPY(.to = own[1], .from = own[0], .to_offset = 1, .size = SIZE_MAX);
+    expect_refusal(ust_device_pool_copy(pool, endless, NEVER), UST_E_OUT_OF_RANGE, "outside");
     expect_refusal(ust_device_pool_buffer_alloc(pool, UST_MEMORY_DEVICE, 4, NEVER, &none),
                    UST_E_INVALID, "UST_MEMORY_SEALED");
     expect_status(ust_device_pool_buffer_alloc(pool, UST_MEMORY_SEALED, SIZE_MAX, NEVER, &none),
