@@ -18,7 +18,8 @@
 
 #include "job.h"
 
-/* A chunk as a callback sees it. It, its memory and its buffers are lent for that call. */
+/* A chunk as a callback sees it. It, its memory and its buffers are lent for that call. A callback
+ * changes no field but the one that ust_pipeline_options names for it. */
 typedef struct ust_chunk {
     size_t struct_size;
     uint64_t index;  /* from 0 */
@@ -33,7 +34,8 @@ typedef struct ust_chunk {
 #define UST_MAX_PIPELINE_SLOTS 64
 
 /* The callbacks get `context`. Each of the first three runs in a handler on a thread of its own, so
- * it may block. If it returns other than UST_OK, the run ends at that chunk with that status. */
+ * it may block, though this library's blocking calls give UST_E_WOULD_BLOCK there. Mail to ust_self
+ * is dropped. If it returns other than UST_OK, the run ends at that chunk with that status. */
 typedef struct ust_pipeline_options {
     size_t struct_size;
     /* Writes up to `size` bytes to `input`, and lowers `size` if they are fewer. A `size` of 0 ends
@@ -83,9 +85,11 @@ typedef struct ust_pipeline_report {
 UST_API ust_status ust_pipeline_spawn(ust_system *system, ust_device *device,
                                       const ust_pipeline_options *options, ust_actor *pipeline);
 
-/* The request that starts the run, for ust_ask and ust_inbox_ask. Its reply has the run's status
- * and a ust_pipeline_report. By then its streams and buffers are freed, and no callback runs or
- * will. */
+/* The request that starts the run, for ust_ask and ust_inbox_ask; it has no data. Its reply has the
+ * run's status and a ust_pipeline_report. By then its streams and buffers are freed, and no
+ * callback runs or will. The run outlives a timeout or the asker's death: then stop the actor, and
+ * keep `context` valid until it has died. A reply that is not the run's, such as UST_E_DEAD, has no
+ * data. */
 #define UST_ASK_PIPELINE_RUN (UST_MSG_LIBRARY + 2)
 
 /* Makes that request and returns the reply's status. Fills `report`, which may be NULL, and whose
@@ -93,9 +97,9 @@ UST_API ust_status ust_pipeline_spawn(ust_system *system, ust_device *device,
 UST_API ust_status ust_pipeline_run(ust_system *system, ust_actor pipeline,
                                     ust_pipeline_report *report);
 
-/* Submits the chunk's job; only from `compute`, and once in a call. The job may overwrite
- * `device_input`. It may run more than once, so it should write only to the chunk's buffers and to
- * scratch. Its `idempotent`, `warm_up` and `coalesce` are ignored. */
+/* Submits the chunk's job; only from `compute`, with the pointer that it was given, and once in a
+ * call. The job may overwrite `device_input`. It may run more than once, so it should write only to
+ * the chunk's buffers and to scratch. Its `idempotent`, `warm_up` and `coalesce` are ignored. */
 UST_API ust_status ust_chunk_submit(ust_chunk *chunk, const ust_job *job);
 
 #endif

@@ -2,6 +2,7 @@
  * `compute`, and waits at its end for the source and the sink to return. */
 #include <stdio.h>
 
+#include "base/random.h"
 #include "base/status.h"
 #include "services/pipeline/run.h"
 
@@ -40,6 +41,8 @@ static void unequip(struct run *run) {
 static void begin(struct run *run, ust_request request) {
     run->phase = RUN_FLOWING;
     run->request = request;
+    run->actor = ust_self(run->system);
+    run->first_tag = random_identity(run);
     ust_status status = porters_spawn(run);
     if (status)
         flow_cut(run, 0, UST_NOT_STARTED, status, ust_explain(status));
@@ -61,12 +64,13 @@ static void finish(struct run *run, ust_status stop_reason) {
 
 static ust_status receive(ust_system *system, void *state, const ust_message *message) {
     struct run *run = state;
+    uint64_t index = message->tag - run->first_tag;
     if (message->type == UST_ASK_PIPELINE_RUN && run->phase == RUN_IDLE)
         begin(run, message->request);
-    else if (message->type == UST_MSG_COMPLETION)
-        flow_on_completion(run, message->tag, message->data);
-    else if (message->type == UST_MSG_REPLY)
-        flow_on_reply(run, message);
+    else if (message->type == UST_MSG_COMPLETION && index < run->asked)
+        flow_on_completion(run, index, message->data);
+    else if (message->type == UST_MSG_REPLY && index < run->asked)
+        flow_on_reply(run, index, message->status);
     else if (message->type == UST_MSG_TIMER)
         run->retry_is_set = false;
     else if (message->request.system)

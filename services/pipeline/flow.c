@@ -15,8 +15,7 @@
 static void end_at(struct run *run, uint64_t index, ust_outcome outcome, ust_status status) {
     for (uint64_t later = index; later < MIN(run->asked, run->end); later++)
         if (slot_of(run, later)->submitted)
-            (void)ust_job_cancel(run->device, UST_TO(ust_self(run->system), later),
-                                 UST_CANCEL_WAITING);
+            (void)ust_job_cancel(run->device, address_for(run, later), UST_CANCEL_WAITING);
     run->end = index;
     run->report = (ust_pipeline_report)UST_INIT(ust_pipeline_report, .status = status,
                                                 .outcome = outcome, .repeats = run->report.repeats);
@@ -146,14 +145,13 @@ static void on_filled(struct run *run, struct slot *slot, uint64_t index) {
         end_at(run, index, UST_DONE, UST_OK);
 }
 
-void flow_on_reply(struct run *run, const ust_message *reply) {
-    uint64_t index = reply->tag;
+void flow_on_reply(struct run *run, uint64_t index, ust_status status) {
     struct slot *slot = slot_of(run, index);
     run->requests--;
     if (index >= run->end)
         return;
-    if (reply->status)
-        cut_for_refusal(run, index, reply->status);
+    if (status)
+        cut_for_refusal(run, index, status);
     else if (slot->stage == STAGE_SOURCE)
         on_filled(run, slot, index);
     else if (slot->verdict)

@@ -27,7 +27,7 @@ static bool drain(const struct porter *self, struct slot *slot) {
 
 static ust_status receive(ust_system *system, void *state, const ust_message *message) {
     struct porter *self = state;
-    if (message->type != MSG_CARRY)
+    if (message->type != MSG_CARRY || !ust_actor_equal(message->from, self->run->actor))
         return UST_OK;
     struct slot *slot = slot_of(self->run, self->chunks);
     if (!self->done)
@@ -60,8 +60,8 @@ ust_status porters_spawn(struct run *run) {
 }
 
 ust_status porter_ask(const struct porter *porter, uint64_t index) {
-    return ust_ask(porter->run->system, porter->actor, MSG_CARRY, NULL, 0, UST_FOREVER, index,
-                   NULL);
+    return ust_ask(porter->run->system, porter->actor, MSG_CARRY, NULL, 0, UST_FOREVER,
+                   address_for(porter->run, index).tag, NULL);
 }
 
 void porter_dismiss(struct porter *porter) {

@@ -4,7 +4,8 @@
  * Chunk N has slot N % slots from when the source is asked for it until the sink has taken it. A
  * slot has one job or request out at most, and takes its next step when that has succeeded. So
  * nothing follows a failed job, and no buffer is touched while a lost worker may be using it. Jobs
- * and requests are tagged with their chunk's index. */
+ * and requests are tagged with their chunk's index, from a random base: `compute` runs as the
+ * actor, so the answers to what it asks of others come here too. */
 #ifndef SERVICES_PIPELINE_RUN_H
 #define SERVICES_PIPELINE_RUN_H
 
@@ -37,10 +38,12 @@ struct porter {
 };
 
 struct run {
-    /* Constant once spawned. */
+    /* Constant once the run has begun. */
     ust_system *system;
     ust_device *device;
     ust_pipeline_options options;
+    ust_actor actor;
+    uint64_t first_tag;
     ust_stream streams[JOB_STAGES];
 
     enum { RUN_IDLE, RUN_FLOWING, RUN_CUT, RUN_OVER } phase;
@@ -60,6 +63,10 @@ struct run {
 
 static inline struct slot *slot_of(struct run *run, uint64_t index) {
     return &run->slots[index % run->options.slots];
+}
+
+static inline ust_address address_for(const struct run *run, uint64_t index) {
+    return UST_TO(run->actor, run->first_tag + index);
 }
 
 /* slot.c */
@@ -83,7 +90,7 @@ void porter_dismiss(struct porter *porter);
 /* flow.c */
 /* Starts all that can start. */
 void flow_advance(struct run *run);
-void flow_on_reply(struct run *run, const ust_message *reply);
+void flow_on_reply(struct run *run, uint64_t index, ust_status status);
 void flow_on_completion(struct run *run, uint64_t index, const ust_completion *job);
 /* Takes no more input. */
 void flow_interrupt(struct run *run);

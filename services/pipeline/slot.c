@@ -1,5 +1,4 @@
 /* A slot's buffers, and the jobs on them. */
-#include "base/list.h"
 #include "base/status.h"
 #include "services/pipeline/run.h"
 
@@ -10,6 +9,8 @@ struct call {
     struct slot *slot;
     ust_status answer; /* the device's */
 };
+
+static _Thread_local struct call *this_call;
 
 static size_t result_room(const struct run *run) {
     return run->options.result_size ? run->options.result_size : run->options.chunk_size;
@@ -71,7 +72,7 @@ void slot_close(const struct run *run, struct slot *slot) {
  * again. */
 static ust_status submit(const struct run *run, struct slot *slot, const ust_job *job) {
     ust_status status = ust_submit(run->device, run->streams[slot->stage], job,
-                                   UST_TO(ust_self(run->system), slot->chunk.index));
+                                   address_for(run, slot->chunk.index));
     slot->submitted = !status;
     return status;
 }
@@ -82,9 +83,10 @@ static ust_status copy(const struct run *run, struct slot *slot, ust_buffer to, 
 }
 
 ust_status ust_chunk_submit(ust_chunk *chunk, const ust_job *job) {
-    if (!chunk || !chunk->device_input.device)
-        return refuse(UST_E_INVALID, "the chunk is not one that compute was given");
-    struct call *call = OWNER(chunk, struct call, chunk);
+    struct call *call = this_call;
+    if (!call || chunk != &call->chunk)
+        return refuse(UST_E_INVALID,
+                      "the chunk is not the one that this call of compute was given");
     if (call->slot->submitted)
         return refuse(UST_E_INVALID, "the chunk already has its job");
     ust_job own;
@@ -104,7 +106,9 @@ static ust_status compute(const struct run *run, struct slot *slot, const char *
     call.chunk.result_size = run->options.result_size ? run->options.result_size : call.chunk.size;
     call.chunk.device_input = slot->device_input;
     call.chunk.device_result = slot->device_result;
+    this_call = &call;
     ust_status status = run->options.compute(run->options.context, &call.chunk);
+    this_call = NULL;
     slot->chunk.result_size = call.chunk.result_size;
     if (status && status != call.answer) {
         *blame = "compute failed";

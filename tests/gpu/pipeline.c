@@ -75,6 +75,14 @@ HOST_TEST(a_pipeline_that_cannot_ask_for_every_slot_does_not_interrupt_its_sourc
     expect_whole(0);
 }
 
+HOST_TEST(mail_that_the_callbacks_bring_on_themselves_moves_no_chunk) {
+    OPEN_BELT(20);
+    belt.chatters = true;
+    START();
+    expect_whole(20);
+    expect_number(belt.source_calls, 20 + 1);
+}
+
 HOST_TEST(a_callback_that_fails_ends_the_run_after_the_chunks_before_it) {
     OPEN_BELT(0);
     ust_status *says[] = {&belt.at[9].source_says, &belt.at[9].compute_says, &belt.at[9].sink_says};
@@ -253,6 +261,14 @@ static ust_status submit_twice_and_ask_too_much(void *context, ust_chunk *chunk)
     return UST_OK;
 }
 
+static ust_status submit_a_copy(void *context, ust_chunk *chunk) {
+    (void)context;
+    ust_chunk copy = *chunk;
+    ust_status status = ust_chunk_submit(&copy, UST_JOB());
+    expect_refusal(status, UST_E_INVALID, "not the one");
+    return status;
+}
+
 static ust_status submit_no_grid(void *context, ust_chunk *chunk) {
     (void)context;
     return ust_chunk_submit(chunk, UST_JOB(UST_STEPS(UST_LAUNCH(.kernel = play_kernel))));
@@ -272,6 +288,7 @@ HOST_TEST(a_mistake_in_a_callback_ends_the_run_with_its_name) {
         const char *words;
     } mistakes[] = {{submit_nothing, UST_E_INVALID, UST_FAILED, "ust_chunk_submit"},
                     {submit_twice_and_ask_too_much, UST_E_INVALID, UST_FAILED, "result_size"},
+                    {submit_a_copy, UST_E_INVALID, UST_FAILED, "compute failed"},
                     {submit_no_grid, UST_E_BAD_SHAPE, UST_NOT_STARTED, "grid.x"},
                     {submit_no_arguments, UST_E_BAD_ARGUMENTS, UST_FAILED, "4 parameters"},
                     {NULL, UST_E_INVALID, UST_FAILED, "above chunk_size"}};

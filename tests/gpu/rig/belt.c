@@ -14,12 +14,22 @@ static uint8_t byte_at(uint64_t offset) {
     return (uint8_t)((offset * 0x9e3779b97f4a7c15U) >> 56);
 }
 
+static void chatter(const ust_chunk *chunk) {
+    if (!belt.chatters)
+        return;
+    ust_actor self = ust_self(sys);
+    expect_ok(ust_send(sys, self, 1, NULL, 0));
+    expect_ok(ust_ask(sys, self, 1, NULL, 0, 0, chunk->index, NULL));
+    expect_ok(ust_submit(device, streams[0], UST_JOB(), UST_TO(self, chunk->index)));
+}
+
 static ust_status source(void *context, ust_chunk *chunk) {
     struct station *station = &belt.at[chunk->index];
     belt.in_callbacks++;
     cr_expect_eq(context, &belt);
     expect_number(chunk->index, belt.source_calls++);
     expect_number(chunk->offset, MIN(chunk->index * belt.piece, belt.bytes));
+    chatter(chunk);
     block_until(!station->source_waits || belt.interrupts);
     chunk->size = MIN(belt.piece, belt.bytes - chunk->offset);
     for (size_t i = 0; i < MIN(chunk->size, CHUNK); i++)
@@ -34,6 +44,7 @@ static ust_status compute(void *context, ust_chunk *chunk) {
     const struct station *station = &belt.at[chunk->index];
     const uint64_t null = 0;
     ust_arg table = belt.table.device ? (ust_arg)UST_IN(belt.table) : (ust_arg)UST_VALUE(null);
+    chatter(chunk);
     if (station->compute_says)
         return station->compute_says;
     chunk->result_size = belt.halves ? chunk->size / 2 : chunk->result_size;
@@ -58,6 +69,7 @@ static ust_status sink(void *context, const ust_chunk *chunk) {
     const uint8_t *input = chunk->input, *result = chunk->result;
     belt.in_callbacks++;
     expect_number(chunk->index, belt.sink_calls++);
+    chatter(chunk);
     block_until(!station->sink_waits);
     expect_number(chunk->offset, chunk->index * belt.piece);
     expect_number(chunk->size, MIN(belt.piece, belt.bytes - chunk->offset));

@@ -24,6 +24,7 @@ struct belt {
     size_t bytes;
     size_t piece;     /* that the source gives at a time; default CHUNK */
     bool halves;      /* compute sets each result's size to half of its chunk's */
+    bool chatters;    /* each callback gets itself a message, a reply and a completion */
     ust_buffer table; /* also named by each job, unless zeroed */
     struct station at[MOST_CHUNKS];
 
