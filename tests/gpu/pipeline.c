@@ -162,6 +162,59 @@ HOST_TEST(a_chunk_that_is_always_cut_short_is_given_up_after_max_attempts_alone)
     expect_all_freed();
 }
 
+static ust_status give_a_byte(void *context, ust_chunk *chunk) {
+    (void)context;
+    chunk->size = 1;
+    return UST_OK;
+}
+
+static ust_status submit_poison(void *context, ust_chunk *chunk) {
+    struct part part = {.lasts = UST_MS(20), .deed = ILLEGAL_ADDRESS};
+    const uint64_t null = 0;
+    (void)context;
+    return ust_chunk_submit(
+        chunk,
+        UST_JOB(UST_STEPS(UST_ZERO(.to = chunk->device_result, .size = sizeof(struct record)),
+                          UST_LAUNCH(.kernel = play_kernel, ONE_THREAD,
+                                     UST_ARGS(UST_OUT(chunk->device_result), UST_VALUE(part),
+                                              UST_VALUE(null), UST_VALUE(null))))));
+}
+
+static ust_status refuse_result(void *context, const ust_chunk *chunk) {
+    (void)context;
+    (void)chunk;
+    return FAILURE;
+}
+
+HOST_TEST(the_poison_of_one_pipeline_does_not_end_another) {
+    OPEN_BELT(1);
+    belt.at[0].part = (struct part){.lasts = UST_MS(300), .hold = 1};
+    START();
+    wait_until(belt.records[0].begun);
+    ust_actor poisoned;
+    assert_ok(
+        ust_pipeline_spawn(sys, device,
+                           UST_PIPELINE(.source = give_a_byte, .compute = submit_poison,
+                                        .sink = refuse_result, .chunk_size = CHUNK, .slots = 1),
+                           &poisoned));
+    expect_status(ust_pipeline_run(sys, poisoned, NULL), UST_E_FAULT);
+    expect_whole(1);
+}
+
+HOST_TEST(a_chunk_that_waits_for_an_idle_device_goes_on_if_that_never_comes) {
+    OPEN_BELT(1);
+    belt.at[0].part.hold = 2;
+    uint64_t other = HOLD(.hold = ALWAYS, .idempotent = true);
+    START();
+    for (uint32_t runs = 1; runs <= 2; runs++) {
+        wait_until(belt.records[0].begun == runs);
+        signal_worker(SIGKILL);
+    }
+    expect_whole(1);
+    release(other);
+    assert_done(other);
+}
+
 HOST_TEST(any_number_of_kills_and_faults_fails_no_run_that_makes_progress) {
     OPEN_BELT(8);
     for (size_t i = 0; i < 8; i++)
