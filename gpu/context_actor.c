@@ -136,8 +136,8 @@ static ust_verdict decide(void *context, ust_actor child, ust_status reason) {
     bool forgiven = device->forgiven;
     device_unlock(device);
     if (hopeless)
-        return UST_ESCALATE;
-    return forgiven ? UST_FORGIVE : UST_RESTART;
+        return UST_VERDICT_ESCALATE;
+    return forgiven ? UST_VERDICT_FORGIVE : UST_VERDICT_RESTART;
 }
 
 ust_status context_tree_spawn(ust_device *device) {

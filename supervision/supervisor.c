@@ -126,7 +126,7 @@ static ust_verdict ask_decider(const struct supervisor *supervisor, const struct
 
 static ust_verdict judge(const struct supervisor *supervisor, const struct ward *child,
                          ust_status reason) {
-    ust_verdict verdict = UST_RESTART;
+    ust_verdict verdict = UST_VERDICT_RESTART;
     if (reason_is_failure(reason)) {
         /* A keeper has said why already. */
         if (!child->is_keeper && !supervisor->is_quiet)
@@ -134,13 +134,14 @@ static ust_verdict judge(const struct supervisor *supervisor, const struct ward 
         if (supervisor->decide)
             verdict = ask_decider(supervisor, child, reason);
     }
-    if (verdict == UST_ESCALATE ||
-        (verdict == UST_RESUME && child->resumable && reason_is_failure(reason)))
+    if (verdict == UST_VERDICT_ESCALATE ||
+        (verdict == UST_VERDICT_RESUME && child->resumable && reason_is_failure(reason)))
         return verdict;
     if (child->policy == UST_TEMPORARY ||
         (child->policy == UST_TRANSIENT && !reason_is_failure(reason)))
-        return UST_STOP;
-    return verdict == UST_STOP || verdict == UST_FORGIVE ? verdict : UST_RESTART;
+        return UST_VERDICT_STOP;
+    return verdict == UST_VERDICT_STOP || verdict == UST_VERDICT_FORGIVE ? verdict
+                                                                         : UST_VERDICT_RESTART;
 }
 
 static void on_report(struct supervisor *supervisor, struct ward *child, ust_status reason) {
@@ -159,17 +160,17 @@ static void on_report(struct supervisor *supervisor, struct ward *child, ust_sta
         return;
     }
     ust_verdict verdict = judge(supervisor, child, reason);
-    if (verdict == UST_RESUME) {
+    if (verdict == UST_VERDICT_RESUME) {
         child_queue_resume(supervisor, child);
-    } else if (verdict == UST_STOP) {
+    } else if (verdict == UST_VERDICT_STOP) {
         child->custody.leaving = true;
         child_queue_stop(supervisor, child);
-    } else if (verdict == UST_ESCALATE) {
+    } else if (verdict == UST_VERDICT_ESCALATE) {
         fail(supervisor, reason);
     } else {
         if (child->custody.busy) /* it ended while starting */
             give_up_starts(supervisor);
-        restart(supervisor, child, verdict == UST_FORGIVE);
+        restart(supervisor, child, verdict == UST_VERDICT_FORGIVE);
     }
 }
 

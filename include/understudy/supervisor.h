@@ -13,11 +13,11 @@ typedef enum ust_strategy {
 } ust_strategy;
 
 typedef enum ust_verdict {
-    UST_RESTART = 0,  /* as its restart policy says */
-    UST_RESUME = 1,   /* keep its state and go on; a restart if it did not fail in a handler */
-    UST_STOP = 2,     /* end it for good */
-    UST_ESCALATE = 3, /* fail the supervisor with the same reason */
-    UST_FORGIVE = 4   /* restart it without counting, and forget earlier restarts and backoff */
+    UST_VERDICT_RESTART = 0,  /* as its restart policy says */
+    UST_VERDICT_RESUME = 1,   /* keep its state and go on; a restart unless a handler failed */
+    UST_VERDICT_STOP = 2,     /* end it for good */
+    UST_VERDICT_ESCALATE = 3, /* fail the supervisor with the same reason */
+    UST_VERDICT_FORGIVE = 4   /* restart it uncounted, and forget earlier restarts and backoff */
 } ust_verdict;
 
 #define UST_MAX_RESTARTS (1 << 24)
@@ -36,7 +36,7 @@ typedef struct ust_supervisor_options {
     ust_duration backoff, max_backoff;
 
     /* Judges each failure; not asked when a child ends with UST_OK or UST_E_SHUTDOWN. It may send,
-     * but not block or make the calls that are for handlers only. Default: UST_RESTART. */
+     * but not block or make the calls that are for handlers only. Default: UST_VERDICT_RESTART. */
     ust_verdict (*decide)(void *context, ust_actor child, ust_status reason);
     void *context;
 

@@ -108,14 +108,14 @@ static void fail_under_supervisor(const ust_verdict *verdict) {
 }
 
 DEVICE_TEST(a_supervisor_hears_that_its_device_has_failed_and_revives_it) {
-    static const ust_verdict verdict = UST_RESTART;
+    static const ust_verdict verdict = UST_VERDICT_RESTART;
     fail_under_supervisor(&verdict);
     await_generation(2);
     assert_done(PLAY());
 }
 
 HOST_TEST(a_supervisor_may_close_its_failed_device) {
-    static const ust_verdict verdict = UST_STOP;
+    static const ust_verdict verdict = UST_VERDICT_STOP;
     fail_under_supervisor(&verdict);
     assert_ok(ust_join(sys, ust_device_actor(device), PATIENCE, NULL));
     expect_number(info().health, UST_HEALTH_CLOSED);

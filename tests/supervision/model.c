@@ -39,21 +39,21 @@ void model_end(struct model *model, int index, ust_status reason, bool in_handle
     struct model_node *parent = &model->nodes[node->parent];
     ust_verdict verdict = model_verdict(reason);
     bool failed = reason != UST_OK && reason != UST_E_SHUTDOWN;
-    if (verdict == UST_RESUME && in_handler)
+    if (verdict == UST_VERDICT_RESUME && in_handler)
         return;
-    if (verdict == UST_ESCALATE) {
+    if (verdict == UST_VERDICT_ESCALATE) {
         model_end(model, node->parent, reason, false);
-    } else if (verdict == UST_STOP || node->policy == UST_TEMPORARY ||
+    } else if (verdict == UST_VERDICT_STOP || node->policy == UST_TEMPORARY ||
                (node->policy == UST_TRANSIENT && !failed)) {
         bury(model, index);
-    } else if (verdict != UST_FORGIVE && parent->spent == parent->max_restarts) {
+    } else if (verdict != UST_VERDICT_FORGIVE && parent->spent == parent->max_restarts) {
         model_end(model, node->parent, UST_E_RESTART_LIMIT, false);
     } else {
-        parent->spent = verdict == UST_FORGIVE ? 0 : parent->spent + 1;
+        parent->spent = verdict == UST_VERDICT_FORGIVE ? 0 : parent->spent + 1;
         restart_group(model, index);
     }
 }
 
 ust_verdict model_verdict(ust_status reason) {
-    return reason >= UST_E_USER ? (ust_verdict)(reason - UST_E_USER) : UST_RESTART;
+    return reason >= UST_E_USER ? (ust_verdict)(reason - UST_E_USER) : UST_VERDICT_RESTART;
 }

@@ -177,10 +177,10 @@ static void disturb(bool predict) {
                                          UST_E_FAILED,
                                          UST_E_FAILED,
                                          UST_E_KILLED,
-                                         UST_E_USER + UST_RESUME,
-                                         UST_E_USER + UST_FORGIVE,
-                                         UST_E_USER + UST_STOP,
-                                         UST_E_USER + UST_ESCALATE};
+                                         UST_E_USER + UST_VERDICT_RESUME,
+                                         UST_E_USER + UST_VERDICT_FORGIVE,
+                                         UST_E_USER + UST_VERDICT_STOP,
+                                         UST_E_USER + UST_VERDICT_ESCALATE};
     for (int i = 0; i < 4; i++)
         spread(TESTER, &dice, 4);
     int index = 1 + roll(&dice, NODES - 1);
@@ -199,7 +199,8 @@ static void disturb(bool predict) {
         assert_status(status, model.nodes[index].dead ? UST_E_DEAD : UST_OK);
     if (predict && !status) {
         model_end(&model, index, reason, in_handler);
-        if (in_handler && model_verdict(reason) == UST_RESUME) /* nothing else would show it done */
+        if (in_handler &&
+            model_verdict(reason) == UST_VERDICT_RESUME) /* nothing else would show it done */
             wait_until(ust_ask_wait(sys, actors[index], PUPPET_ECHO, NULL, 0, PATIENCE, NULL,
                                     NULL) == UST_OK);
         await_model();

@@ -98,7 +98,7 @@ static void expect_sentence(int verdict, const char *words) {
 Test(restarts, a_resumed_child_goes_on_with_its_mail_and_spends_nothing) {
     put_on_trial(UST_TEMPORARY);
     for (uint64_t i = 0; i < 5; i++) {
-        make_return(judged, UST_E_USER + UST_RESUME);
+        make_return(judged, UST_E_USER + UST_VERDICT_RESUME);
         say(judged, i);
     }
     expect_numbers(0, 4);
@@ -107,29 +107,29 @@ Test(restarts, a_resumed_child_goes_on_with_its_mail_and_spends_nothing) {
 
 Test(restarts, a_child_that_was_stopped_from_outside_cannot_resume) {
     put_on_trial(UST_PERMANENT);
-    assert_ok(ust_stop(sys, judged, UST_E_USER + UST_RESUME));
+    assert_ok(ust_stop(sys, judged, UST_E_USER + UST_VERDICT_RESUME));
     expect_trace("? -a ^a");
 }
 
 Test(restarts, the_verdict_stop_ends_even_a_permanent_child) {
     put_on_trial(UST_PERMANENT);
-    expect_sentence(UST_STOP, "? -a");
-    expect_end(judged, UST_E_USER + UST_STOP);
+    expect_sentence(UST_VERDICT_STOP, "? -a");
+    expect_end(judged, UST_E_USER + UST_VERDICT_STOP);
     wait_until(list_children(judge).count == 0);
 }
 
 Test(restarts, the_verdict_escalate_fails_the_supervisor_with_the_same_reason) {
     put_on_trial(UST_PERMANENT);
-    expect_sentence(UST_ESCALATE, "? -a");
-    expect_end(judge, UST_E_USER + UST_ESCALATE);
+    expect_sentence(UST_VERDICT_ESCALATE, "? -a");
+    expect_end(judge, UST_E_USER + UST_VERDICT_ESCALATE);
 }
 
 Test(restarts, the_verdict_forgive_restarts_and_refills_the_budget) {
     put_on_trial(UST_PERMANENT);
-    expect_sentence(UST_RESTART, "? -a ^a");
-    expect_sentence(UST_FORGIVE, "? -a ^a");
+    expect_sentence(UST_VERDICT_RESTART, "? -a ^a");
+    expect_sentence(UST_VERDICT_FORGIVE, "? -a ^a");
     expect_sentence(99, "? -a ^a"); /* no verdict at all means a restart */
-    expect_sentence(UST_RESTART, "? -a");
+    expect_sentence(UST_VERDICT_RESTART, "? -a");
     expect_end(judge, UST_E_RESTART_LIMIT);
 }
 
