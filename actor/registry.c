@@ -83,7 +83,7 @@ void registry_log(ust_system *system, ust_log_level level, uint64_t id, const ch
         snprintf(label, sizeof label, "\"%s\"", name);
     else
         snprintf(label, sizeof label, "%u.%u", id_index(id), id_generation(id));
-    if (reason >= UST_E_USER)
+    if ((int)reason >= UST_E_USER)
         ust_log(system, level, "actor %s %s: UST_E_USER + %d", label, what,
                 (int)reason - UST_E_USER);
     else

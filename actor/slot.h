@@ -89,6 +89,7 @@ struct annex {
     _Atomic(struct ward *) ward;
     _Atomic uint64_t restarts; /* the spawner, and then its supervisor, as `last_failure` */
     _Atomic ust_status last_failure;
+    _Atomic bool down; /* the spawner, and then the supervisor in the slot: it awaits its start */
 
     /* Under the slot's lock. */
     struct list monitors, room_watches, owed_replies; /* of tickets */

@@ -117,6 +117,7 @@ static ust_status furnish(ust_system *system, const ust_actor_options *options, 
         /* A snapshot that sees these must see that the slot's last owner is gone. */
         atomic_store_explicit(&annex->restarts, 0, memory_order_release);
         atomic_store_explicit(&annex->last_failure, UST_OK, memory_order_release);
+        atomic_store_explicit(&annex->down, ward->is_supervisor, memory_order_release);
         atomic_store(&annex->ward, ward);
     }
     if (flags)

@@ -63,8 +63,14 @@ static void give_up_starts(struct supervisor *supervisor) {
         answer_parent(supervisor);
 }
 
+static void set_down(struct supervisor *supervisor, bool down) {
+    supervisor->phase = down ? SUPERVISOR_DOWN : SUPERVISOR_UP;
+    atomic_store_explicit(&annex_at(supervisor->system, this_runner->self)->down, down,
+                          memory_order_relaxed);
+}
+
 static void begin(struct supervisor *supervisor) {
-    supervisor->phase = SUPERVISOR_UP;
+    set_down(supervisor, false);
     supervisor->reason = UST_E_SHUTDOWN;
     supervisor->budget.spent = 0;
     ward_calm(supervisor->system, ward_own());
@@ -200,7 +206,7 @@ static ust_status advance(struct supervisor *supervisor) {
     if (supervisor->phase == SUPERVISOR_ENDING)
         ward_report(supervisor->system, ward_own(), supervisor->reason, false);
     if (supervisor->phase != SUPERVISOR_UP)
-        supervisor->phase = SUPERVISOR_DOWN;
+        set_down(supervisor, true);
     answer_parent(supervisor);
     return UST_OK;
 }

@@ -44,6 +44,8 @@ static bool read_slot(ust_system *system, uint32_t index, ust_actor_info *info) 
         info->supervisor = actor_handle(system, annex->parent);
         info->restarts = annex->restarts;
         info->last_failure = annex->last_failure;
+        if (life == LIFE_RUNNING && annex->down)
+            info->state = UST_ACTOR_RESTARTING;
     }
     return id_generation(actor_word(actor)) == generation;
 }

@@ -79,11 +79,26 @@ Test(snapshot, restarts_and_the_last_failure_are_kept_and_a_backoff_shows_as_res
                                               "last failure \"UST_E_USER + 7\"\n"));
 }
 
+Test(snapshot, a_supervisor_that_waits_out_a_backoff_is_restarting) {
+    ust_actor root = SUPERVISOR(.backoff = UST_SECONDS(600), .max_backoff = UST_SECONDS(600));
+    ust_actor boss = SUPERVISOR(.supervisor = root);
+    assert_ok(ust_stop(sys, boss, UST_E_FAILED));
+    wait_until(seen(boss).restarts == 1 && seen(boss).state == UST_ACTOR_IDLE);
+    assert_ok(ust_stop(sys, boss, UST_E_USER));
+    wait_until(seen(boss).last_failure == UST_E_USER && seen(boss).state == UST_ACTOR_RESTARTING);
+}
+
 Test(snapshot, a_negative_failure_is_not_called_one_of_the_programs_own) {
     ust_actor child = PUPPET(.supervisor = SUPERVISOR());
     make_return(child, (ust_status)-1);
     catch_up(child);
     expect_words(shown(UST_FORMAT_TREE), "last failure \"UST_E_UNKNOWN\"\n");
+}
+
+Test(snapshot, a_negative_failure_is_not_logged_as_one_of_the_programs_own) {
+    make_return(PUPPET(), (ust_status)INT32_MIN);
+    wait_until(logged("failed"));
+    expect_number(logged("UST_E_USER"), 0);
 }
 
 Test(snapshot, a_new_actor_inherits_nothing_from_the_last_owner_of_its_slot) {
