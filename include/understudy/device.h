@@ -35,6 +35,7 @@ typedef struct ust_address {
 #define UST_TO(actor, tag) UST_LITERAL(ust_address, (actor), (uint64_t)(tag))
 #define UST_NOWHERE UST_LITERAL(ust_address, {0, 0}, 0)
 
+/* A later release may add outcomes. Treat one that you do not know as UST_UNKNOWN. */
 typedef enum ust_outcome {
     UST_DONE = 0,
     UST_NOT_STARTED = 1, /* none of it ran */
@@ -122,6 +123,7 @@ UST_API ust_actor ust_device_actor(const ust_device *device);
 /* Has a failed device try again, with its modules, host buffers and durable buffers. */
 UST_API ust_status ust_device_revive(ust_device *device);
 
+/* A later release may add values. Treat one that you do not know as UST_HEALTH_RECOVERING. */
 typedef enum ust_health {
     UST_HEALTH_READY = 1,
     UST_HEALTH_RECOVERING = 2, /* jobs are accepted, and wait */
