@@ -251,6 +251,18 @@ class Status(Server):
         self.await_health(503, "the acceptor is not running")
         self.stop()
 
+    def test_it_is_unhealthy_while_connections_waits_for_its_restart(self):
+        clients = []
+
+        def is_unhealthy():  # each failure doubles the backoff, so no poll is too slow to see one
+            if not clients or select.select([clients[-1].socket], [], [], 0)[0]:
+                clients.append(self.connect())
+                clients[-1].socket.sendall(b"fail connections\n")
+            return self.get("/healthz") == (503, "the acceptor is not running\n")
+
+        wait_for(is_unhealthy)
+        self.stop()
+
     def fill(self):
         """Starts a server with room for four clients, and returns as many."""
         self.stop()
