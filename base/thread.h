@@ -7,7 +7,8 @@
 #include "base/random.h"
 
 /* The thread blocks all signals but those of its own faults, so the program's handlers never run
- * on it. `name` has at most 15 bytes. A `stack_size` of 0 is the default. */
+ * on it. SIGURG stays as the caller has it: cuda-gdb stops threads with it, and cannot start
+ * without. `name` has at most 15 bytes. A `stack_size` of 0 is the default. */
 ust_status thread_start(pthread_t *thread, const char *name, size_t stack_size,
                         void *(*run)(void *), void *argument);
 

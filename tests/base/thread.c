@@ -25,6 +25,20 @@ Test(thread, a_thread_blocks_all_signals_but_those_of_its_faults) {
     cr_expect_not(sigismember(&mask, SIGINT), "the starter's own mask has changed");
 }
 
+Test(thread, a_thread_blocks_the_debuggers_signal_only_if_its_starter_does) {
+    pthread_t thread;
+    sigset_t urgent;
+    sigset_t mask;
+    sigemptyset(&urgent);
+    sigaddset(&urgent, SIGURG);
+    for (int blocks = 0; blocks <= 1; blocks++) {
+        pthread_sigmask(blocks ? SIG_BLOCK : SIG_UNBLOCK, &urgent, NULL);
+        assert_ok(thread_start(&thread, "ust-test", 0, read_mask, &mask));
+        pthread_join(thread, NULL);
+        cr_expect_eq(sigismember(&mask, SIGURG), blocks);
+    }
+}
+
 static void *await_ring(void *bell) {
     cr_expect(bell_wait(bell, 0, UST_FOREVER));
     return NULL;
