@@ -17,6 +17,13 @@ enum { MOST_COMPLAINTS = 20, TURNS_PER_BURST = 8, SHORTEST_POISONED_BURST = 32 }
 
 enum errand { ERRAND_NONE, ERRAND_IDEMPOTENT, ERRAND_ONCE };
 
+/* How a job ended, to explain a write that comes later. */
+struct ending {
+    ust_outcome outcome;
+    uint32_t attempts;
+    uint64_t generation;
+};
+
 /* Its actor's, except for `served`. A job's question is also its tag. */
 struct client {
     uint64_t asked;    /* jobs so far */
@@ -26,7 +33,8 @@ struct client {
     struct desk desk;
     enum errand errands[DESK_SLOTS]; /* the job in flight at each slot */
     struct slot left[DESK_SLOTS];    /* as they were at their job's completion */
-    bool served;                     /* under the lock */
+    struct ending endings[DESK_SLOTS];
+    bool served; /* under the lock */
 };
 
 static struct {
@@ -54,9 +62,17 @@ static void count_miss(uint64_t *count, uint64_t question, const char *what, con
 }
 
 static void check_untouched(const struct client *client, size_t slot) {
-    if (memcmp(&client->desk.slots[slot], &client->left[slot], sizeof(struct slot)) != 0)
-        count_miss(&crowd.counts.duplicated, client->left[slot].question,
-                   "wrote after its completion", "");
+    const struct slot *left = &client->left[slot], *now = &client->desk.slots[slot];
+    if (memcmp(now, left, sizeof *left) == 0)
+        return;
+    const struct ending *ending = &client->endings[slot];
+    char detail[192];
+    (void)snprintf(detail, sizeof detail,
+                   "outcome %d at attempt %" PRIu32 " in generation %" PRIu64 ", with %" PRIu64
+                   " executions then and %" PRIu64 " now",
+                   ending->outcome, ending->attempts, ending->generation, left->executions,
+                   now->executions);
+    count_miss(&crowd.counts.duplicated, left->question, "wrote after its completion: ", detail);
 }
 
 static uint64_t question_of(const struct client *client, uint64_t job) {
@@ -191,6 +207,8 @@ static ust_status on_completion(ust_system *system, void *state, const ust_messa
     client->errands[place] = ERRAND_NONE;
     client->in_flight--;
     client->left[place] = client->desk.slots[place];
+    client->endings[place] =
+        (struct ending){completion->outcome, completion->attempts, completion->generation};
     judge(client, message->tag, idempotent, completion);
 
     pthread_mutex_lock(&crowd.lock);
