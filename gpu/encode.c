@@ -73,7 +73,7 @@ static ust_status encode_buffer(struct encoder *encoder, struct range range) {
         return refuse(UST_E_OUT_OF_RANGE, "the job names its scratch, and has no scratch_size");
     }
     if (range.offset > size || range.size > size - range.offset)
-        return UST_E_OUT_OF_RANGE;
+        return refuse_plainly(UST_E_OUT_OF_RANGE);
     emit(encoder, &arg, sizeof arg);
     return UST_OK;
 }

@@ -24,6 +24,8 @@ CALM_TEST(a_range_outside_its_buffer_is_refused) {
             expect_status(refusals[k], UST_E_OUT_OF_RANGE);
     }
     expect_refusal(TRY_ARGS(UST_IN(UST_SCRATCH)), UST_E_OUT_OF_RANGE, "scratch_size");
+    ust_status beyond = TRY_STEP(UST_ZERO(.to = small, .size = 9));
+    cr_expect_null(strstr(ust_explain(beyond), "scratch"), "the words are the earlier refusal's");
     expect_refusal(TRY_STEP(UST_COPY(.to = large, .to_offset = 7, .from = large, .size = 8)),
                    UST_E_INVALID, "overlap");
     RUN(UST_COPY(.to = large, .to_offset = 8, .from = large, .size = 8));
