@@ -16,7 +16,8 @@ struct encoder {
     struct job *job; /* NULL on the first walk */
     size_t size;
     uint32_t references;
-    bool launches, fills_sealed;
+    bool in_launch; /* the step that it has come to */
+    bool launches, fills_sealed, exposes_host;
     bool revisits; /* it names some buffer twice, or to read and write */
 };
 
@@ -68,6 +69,7 @@ static ust_status encode_buffer(struct encoder *encoder, struct range range) {
         arg.slot = resource_backing(buffer)->slot;
         arg.offset += buffer->extent.offset;
         encoder->fills_sealed |= writes && buffer->sealed;
+        encoder->exposes_host |= writes && encoder->in_launch && buffer->kind == RESOURCE_HOST;
         use(encoder, buffer, range.access);
     } else if (!size) {
         return refuse(UST_E_OUT_OF_RANGE, "the job names its scratch, and has no scratch_size");
@@ -221,8 +223,9 @@ static ust_status walk(struct encoder *encoder) {
         const ust_step *step = step_at(encoder->given, i, &copy);
         if (!step)
             return UST_E_INVALID;
-        ust_status status = step->kind == UST_STEP_LAUNCH ? encode_launch(encoder, step)
-                                                          : encode_transfer(encoder, step);
+        encoder->in_launch = step->kind == UST_STEP_LAUNCH;
+        ust_status status =
+            encoder->in_launch ? encode_launch(encoder, step) : encode_transfer(encoder, step);
         if (status)
             return status;
     }
@@ -263,6 +266,7 @@ ust_status job_encode(ust_device *device, const ust_job *given, struct job **job
                                            .fills_sealed = encoder.fills_sealed,
                                            .scratch_size = given->scratch_size};
     encoder.job->warm_up = given->warm_up;
+    encoder.job->exposes_host = encoder.exposes_host;
     encoder.job->deadline = option_or(given->deadline, device->options.deadline);
     return UST_OK;
 }

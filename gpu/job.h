@@ -44,6 +44,7 @@ struct job {
     uint32_t attempts;
     uint32_t acquittals; /* attempts that another job is known to have cut short */
     bool idempotent, warm_up;
+    bool exposes_host;     /* a kernel or an operation of it writes to a host buffer */
     bool held;             /* waits, perhaps through others, for a fence or a suspect */
     bool cancelled;        /* with UST_CANCEL_RUNNING, after it was sent */
     ust_coalesce coalesce; /* UST_COALESCE_NEVER if the job is not of a form that can */

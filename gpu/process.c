@@ -20,7 +20,6 @@ enum { PACKETS_AT_ONCE = 64 };
 
 struct worker_thread {
     pthread_t thread;
-    ust_duration dismissed_at;
 };
 
 /* What starting makes, while the lock is not held. */
@@ -207,8 +206,8 @@ void worker_read_socket(ust_device *device, struct worker *worker) {
 }
 
 void worker_kill(struct worker *worker) {
+    worker->killed_at = clock_now();
     if (worker->thread) {
-        worker->thread->dismissed_at = clock_now();
         atomic_store(&worker->channel->dismissed, 1);
         channel_ring(worker->channel);
     } else if (worker->pidfd >= 0) {
@@ -240,7 +239,7 @@ bool worker_has_exited(const struct worker *worker) {
 /* A thread whose kernel hangs cannot be ended. It keeps its channel, and nothing else of ours. */
 static bool thread_has_ended(ust_device *device, struct worker *worker) {
     if (pthread_tryjoin_np(worker->thread->thread, NULL) != 0) {
-        if (clock_now() - worker->thread->dismissed_at < THREAD_PATIENCE ||
+        if (clock_now() - worker->killed_at < THREAD_PATIENCE ||
             (worker->loss == LOSS_DEATH && !worker->busy_lanes))
             return false;
         ust_log(device->system, UST_LOG_ERROR, "a worker thread is stuck, and is left behind");

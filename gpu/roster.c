@@ -1,6 +1,9 @@
 /* Keeping the wanted number of standbys. */
 #include "gpu/device.h"
 
+#define LONGEST_TEARDOWN UST_MS(200) /* that a standby waits for */
+#define LONGEST_PAUSE UST_SECONDS(1) /* of jobs, for a context that is being made */
+
 uint32_t worker_bit(const ust_device *device, const struct worker *worker) {
     return 1U << (worker - device->workers);
 }
@@ -28,6 +31,15 @@ struct worker *roster_best_standby(ust_device *device) {
     return best;
 }
 
+/* The driver makes no context while it ends another, and jobs would pause for both. */
+static ust_duration refill_time(ust_device *device) {
+    ust_duration time = device->refill_at;
+    EACH_WORKER (worker, device)
+        if (worker->state == WORKER_LOST)
+            time = MAX(time, MAX(worker->spared_until, worker->killed_at) + LONGEST_TEARDOWN);
+    return time;
+}
+
 /* Not while the active worker starts: two contexts at once take longer than one. */
 void roster_refill(ust_device *device) {
     if (device->context != CONTEXT_SERVING || !device_takes_work(device) ||
@@ -38,10 +50,24 @@ void roster_refill(ust_device *device) {
         standbys += worker != device->active && worker_is_live(worker);
     if (standbys >= device->options.standbys)
         return;
-    if (clock_now() >= device->refill_at)
+    ust_duration time = refill_time(device);
+    if (clock_now() >= time)
         roster_want(device);
     else
-        device_alarm_by(device, device->refill_at);
+        device_alarm_by(device, time);
+}
+
+bool roster_is_making_context(const ust_device *device) {
+    for (size_t i = 0; i < device->places_used; i++) {
+        const struct worker *worker = &device->workers[i];
+        if (worker->state != WORKER_GREETED)
+            continue;
+        ust_duration begun_at = atomic_load(&worker->channel->context_begun_at);
+        ust_duration now = clock_now();
+        if (begun_at && begun_at <= now && begun_at > now - LONGEST_PAUSE)
+            return true;
+    }
+    return false;
 }
 
 bool roster_has_lost(const ust_device *device) {

@@ -69,6 +69,7 @@ struct worker {
     struct failure failure;
     ust_duration lost_at;
     ust_duration spared_until; /* not killed yet, unless 0 */
+    ust_duration killed_at;
 
     bool crashed;     /* its own thread did, so only a job whose operation it was in is to blame */
     bool blames_hook; /* a native module's code crashed or hung outside any job */
@@ -112,6 +113,8 @@ struct worker *roster_want(ust_device *device);
 /* The standby that is furthest along, or NULL. */
 struct worker *roster_best_standby(ust_device *device);
 void roster_refill(ust_device *device);
+/* Whether a worker has begun to make its context, within the last second. */
+bool roster_is_making_context(const ust_device *device);
 bool roster_has_lost(const ust_device *device);
 /* Whether a lost worker's jobs may still be writing. */
 bool roster_is_fencing(const ust_device *device);

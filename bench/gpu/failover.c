@@ -117,13 +117,16 @@ static void report(const struct series *series, const struct variant *variant) {
 }
 
 /* Each client has one job in flight at the loss: its first that is done in a later generation. */
-static void strike_crowd(enum strike strike, uint64_t generation, double *measures) {
+static void strike_crowd(const struct rig *rig, enum strike strike, uint64_t generation,
+                         double *measures) {
     crowd_begin_lap(generation);
     struct strike_times times = striker_strike(strike);
     struct crowd_lap lap = crowd_await_lap();
     measures[RECOVERY] = (double)(lap.last_served_at - times.lost_at);
     measures[OUTAGE] = (double)(lap.last_served_at - times.struck_at);
     measures[FIRST_ANSWER] = (double)(lap.first_served_at - times.struck_at);
+    rig_settle(rig); /* the jobs also pause while the new standby makes its context */
+    lap = crowd_await_lap();
     measures[LONGEST_WAIT] = (double)lap.longest_wait;
     measures[SILENCE] = (double)lap.longest_silence;
 }
@@ -132,7 +135,7 @@ static void take_fault(const struct rig *rig, bool loaded, enum strike strike, d
     bench_sleep(REST);
     ust_device_info before = rig_info(rig);
     if (loaded) {
-        strike_crowd(strike, before.generation, measures);
+        strike_crowd(rig, strike, before.generation, measures);
     } else {
         struct strike_times times = striker_strike(strike);
         measures[RECOVERY] = (double)(times.answered_at - times.lost_at);

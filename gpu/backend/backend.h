@@ -91,9 +91,10 @@ struct backend_ops {
     /* Needs no context, and has a process of its own. It writes the image to `image_fd` only if it
      * succeeds, and its log to stderr. */
     void (*compile)(const struct compilation *compilation);
-    /* Sets `*backend` even on failure if it can, for explain and close. */
+    /* Finds the card. Sets `*backend` even on failure if it can, for explain and close. */
     int (*open)(struct backend **backend, uint32_t ordinal, struct backend_facts *facts,
                 char *detail);
+    int (*make_context)(struct backend *backend);
     void (*close)(struct backend *backend);
 
     int (*stream_create)(struct backend *backend, struct backend_stream **stream);

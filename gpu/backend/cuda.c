@@ -119,13 +119,14 @@ static int open_cuda(struct backend **opened, uint32_t ordinal, struct backend_f
     if (!backend)
         return CUDA_ERROR_OUT_OF_MEMORY;
     CUresult result = find_device(backend, ordinal, detail);
-    if (!result)
-        result = backend->cu.DevicePrimaryCtxRetain(&backend->context, backend->device);
+    return (int)(result ? result : describe(backend, facts));
+}
+
+static int make_context(struct backend *backend) {
+    CUresult result = backend->cu.DevicePrimaryCtxRetain(&backend->context, backend->device);
     if (!result)
         result = backend->cu.CtxSetCurrent(backend->context);
-    if (!result)
-        result = create_pool(backend);
-    return (int)(result ? result : describe(backend, facts));
+    return (int)(result ? result : create_pool(backend));
 }
 
 static void close_cuda(struct backend *backend) {
@@ -324,6 +325,7 @@ const struct backend_ops cuda_backend = {
     .explain = explain,
     .compile = cuda_compile,
     .open = open_cuda,
+    .make_context = make_context,
     .close = close_cuda,
     .stream_create = stream_create,
     .stream_destroy = stream_destroy,

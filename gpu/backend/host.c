@@ -45,6 +45,11 @@ static int open_host(struct backend **backend, uint32_t ordinal, struct backend_
     return 0;
 }
 
+static int make_context(struct backend *backend) {
+    (void)backend; /* the process is the context */
+    return 0;
+}
+
 static void close_host(struct backend *backend) {
     free(backend);
 }
@@ -223,6 +228,7 @@ const struct backend_ops host_backend = {
     .explain = explain,
     .compile = host_compile,
     .open = open_host,
+    .make_context = make_context,
     .close = close_host,
     .stream_create = stream_create,
     .stream_destroy = stream_destroy,

@@ -65,6 +65,10 @@ static void open_backend(struct server *server, const struct backend_ops *ops,
     uint64_t counters = 0;
     int raw =
         ops->open(&server->backend, server->greeting.ordinal, &server->facts, response->detail);
+    if (!raw) {
+        atomic_store(&server->channel->context_begun_at, clock_now());
+        raw = ops->make_context(server->backend);
+    }
     if (!raw)
         raw = reserve_arena(server);
     if (!raw && !(raw = ops->pin(server->backend, server->channel->counters, PAGE, &counters)))

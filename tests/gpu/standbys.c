@@ -1,5 +1,6 @@
 /* Spare workers: how many there are, what they have, and who takes over. */
 #include "gpu/rig/cue.h"
+#include "gpu/rig/sabotage.h"
 
 /* Returns once another is ready in its place. */
 static void replace_standby(int signal) {
@@ -50,6 +51,29 @@ DEVICE_TEST(a_standby_that_dies_or_freezes_is_replaced_and_the_context_stays) {
     replace_standby(SIGSTOP);
     expect_unharmed();
     expect_number(info().workers_started, 4);
+}
+
+DEVICE_TEST(a_kernel_that_writes_host_memory_waits_up_to_a_second_while_a_context_is_made) {
+    struct sabotage *making = &sabotage_begin()[CALL_MAKE_CONTEXT];
+    OPEN(FAILING_WORKER);
+    ust_buffer direct = make_word(UST_MEMORY_HOST, 0);
+    ust_buffer copied = make_word(UST_MEMORY_HOST, 0);
+    await_standbys(1);
+    making->stalls = true;
+    ust_duration killed_at = ust_now();
+    signal_pid(info().standby_pids[0], SIGKILL);
+    wait_until(making->made == 3);
+
+    uint64_t paused = PLAY(.to = direct, .digit = 1);
+    uint64_t behind = PLAY();
+    assert_done(PLAY(.stream = 1, .to = copied, .digit = 2, .staged = true));
+    wait_until(begun(paused) || begun(behind));
+    cr_expect_geq(ust_now() - killed_at, UST_SECONDS(1));
+    assert_done(behind);
+    expect_number(read_word(direct), 1);
+    making->stalls = false;
+    await_standbys(1);
+    expect_unharmed();
 }
 
 HOST_TEST(a_job_survives_the_loss_of_every_worker_at_once) {

@@ -12,6 +12,8 @@ static const struct backend_ops *real;
 
 static bool fails(enum call call) {
     uint32_t number = ++calls[call].made;
+    while (calls[call].stalls)
+        usleep(1000);
     uint32_t fails_at = calls[call].fails_at;
     bool due = number == fails_at || fails_at == EVERY_CALL;
     if (due && calls[call].kills)
@@ -65,6 +67,10 @@ WRAP_AS(set, graphs->set, CALL_GRAPH_SET,
         (graph one, uint32_t index, const struct backend_launch *launch), one, index, launch)
 WRAP_AS(graph_launch, graphs->launch, CALL_GRAPH_LAUNCH, (stream on, graph one), on, one)
 
+static int failing_make_context(struct backend *backend) {
+    return fails(CALL_MAKE_CONTEXT) ? SABOTAGE_ERROR : real->make_context(backend);
+}
+
 static void destroy_event(struct backend *backend, event one) {
     real->events->destroy(backend, one);
 }
@@ -91,6 +97,7 @@ WRAP_OPEN(host_backend)
 
 static struct backend_ops failing(struct backend_ops ops) {
     ops.open = ops.kind == UST_BACKEND_CUDA ? open_cuda_backend : open_host_backend;
+    ops.make_context = failing_make_context;
     ops.events = &failing_events;
     ops.graphs = &failing_graphs;
     ops.stream_create = failing_stream_create;

@@ -13,6 +13,7 @@ enum { SABOTAGE_ERROR = 1 }; /* EPERM, and CUDA_ERROR_INVALID_VALUE */
 /* Every operation of a backend that can fail. */
 enum call {
     CALL_OPEN,
+    CALL_MAKE_CONTEXT,
     CALL_STREAM_CREATE,
     CALL_QUERY,
     CALL_SYNCHRONIZE,
@@ -46,6 +47,7 @@ struct sabotage {
     _Atomic uint32_t made;
     _Atomic uint32_t fails_at; /* counted from 1; 0 for none; or EVERY_CALL */
     _Atomic uint32_t kills;    /* the worker dies there instead */
+    _Atomic uint32_t stalls;   /* each call waits until this is cleared */
 };
 #define EVERY_CALL UINT32_MAX
 
