@@ -157,6 +157,8 @@ void rig_seal(struct rig *rig, uint64_t bytes) {
     rig->words = bytes / WORD;
     rig->sealed = rig_allocate(rig, UST_MEMORY_SEALED, bytes);
     fill(rig);
+    if (!rig->standbys)
+        return;
     uint64_t busy = 0;
     ust_arg executions = word_at(UST_WRITE, UST_SCRATCH, offsetof(struct slot, executions));
     rig_run(rig,

@@ -51,7 +51,8 @@ void rig_copy(const struct rig *rig, ust_buffer to, ust_buffer from, size_t size
 
 void *rig_data(const struct rig *rig, ust_buffer buffer);
 
-/* Allocates and fills the sealed data, and registers a warm-up that reads it. */
+/* Allocates and fills the sealed data, and registers a warm-up that reads it, if there is a standby
+ * to run that. */
 void rig_seal(struct rig *rig, uint64_t bytes);
 /* Has the device read all of the sealed data, and returns how many words are right. */
 uint64_t rig_audit(const struct rig *rig);
