@@ -235,7 +235,8 @@ static ust_status walk(struct encoder *encoder) {
 static ust_coalesce coalescing_of(const struct encoder *encoder) {
     const ust_job *given = encoder->given;
     bool can = given->step_count == 1 && encoder->launches && !given->scratch_size &&
-               !given->warm_up && (given->idempotent || given->coalesce == UST_COALESCE_ALWAYS);
+               !given->warm_up && !given->alone &&
+               (given->idempotent || given->coalesce == UST_COALESCE_ALWAYS);
     return can ? given->coalesce : UST_COALESCE_NEVER;
 }
 
@@ -266,6 +267,7 @@ ust_status job_encode(ust_device *device, const ust_job *given, struct job **job
                                            .fills_sealed = encoder.fills_sealed,
                                            .scratch_size = given->scratch_size};
     encoder.job->warm_up = given->warm_up;
+    encoder.job->alone = given->alone || encoder.fills_sealed;
     encoder.job->exposes_host = encoder.exposes_host;
     encoder.job->deadline = option_or(given->deadline, device->options.deadline);
     return UST_OK;

@@ -43,7 +43,7 @@ struct job {
     ust_duration head_since; /* a suspect's, when its worker was lost */
     uint32_t attempts;
     uint32_t acquittals; /* attempts that another job is known to have cut short */
-    bool idempotent, warm_up;
+    bool idempotent, warm_up, alone;
     bool exposes_host;     /* a kernel or an operation of it writes to a host buffer */
     bool held;             /* waits, perhaps through others, for a fence or a suspect */
     bool cancelled;        /* with UST_CANCEL_RUNNING, after it was sent */

@@ -13,8 +13,8 @@ static bool send_batch(ust_device *device, struct lane *lane, struct job *job, s
         lane->awaits = job->serial + LONGEST_GRAPH - 1;
     for (uint32_t i = 1; i < count; i++)
         pass->next = pass->next->next;
-    return count && flight_send(device, device->active, job->lane, &lane->queue, job, count,
-                                job->wire->fills_sealed);
+    return count &&
+           flight_send(device, device->active, job->lane, &lane->queue, job, count, job->alone);
 }
 
 /* Returns whether later jobs of the lane may go on. */
@@ -42,7 +42,7 @@ static bool try_job(ust_device *device, struct lane *lane, struct job *job, stru
     }
     if (readiness != JOB_READY)
         return held;
-    if (job->wire->fills_sealed && !device->wants_quiet)
+    if (job->alone && !device->wants_quiet)
         device->wants_quiet = job;
     return (!device->wants_quiet || device->wants_quiet == job) &&
            send_batch(device, lane, job, pass);

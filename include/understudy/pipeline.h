@@ -59,8 +59,8 @@ typedef struct ust_pipeline_options {
      * and again in device buffers. */
     uint32_t slots;
     /* A chunk that was running when a context was lost runs again with none of the others beside
-     * it. The run ends when that is cut short this many times; default 10. After the first of
-     * those, its job waits a while for the device to have no other work. */
+     * it, and after a fault or a hang its job is `alone`. The run ends when that is cut short this
+     * many times; default 10. */
     uint32_t max_attempts;
 } ust_pipeline_options;
 #define UST_PIPELINE(...) UST_REF(ust_pipeline_options, __VA_ARGS__)

@@ -2,9 +2,8 @@
  *
  * A chunk that loses its context starts over from its host buffer. If its job was running then, it
  * is a suspect, and until the last suspect has its result the run has one job out at a time, for
- * its oldest chunk. That lets the device name a poison job, unless it has other work as well.
- * That may be another run's suspect, and the two would use up their attempts together. So after a
- * strike the job first waits for an idle device, though not for ever. */
+ * its oldest chunk. If the loss was a fault or a hang, the job also has the device to itself, so
+ * that the device can name it as poison whatever other work there is. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -13,7 +12,6 @@
 #include "services/pipeline/run.h"
 
 #define RETRY_DELAY UST_US(500)
-#define YIELD_PER_STRIKE UST_MS(500) /* a driver can take nearly that to report a fault */
 
 static void end_at(struct run *run, uint64_t index, ust_outcome outcome, ust_status status) {
     for (uint64_t later = index; later < MIN(run->asked, run->end); later++)
@@ -110,10 +108,6 @@ static void feed_device(struct run *run) {
             continue;
         if (slot->stage == STAGE_SOURCE || (alone && run->jobs))
             return;
-        if (alone && slot_yields(run, slot)) {
-            on_refusal(run, index, UST_E_FULL);
-            return;
-        }
         if (!slot->submitted)
             slot->alone = alone;
         if (!submit(run, slot) || alone)
@@ -173,11 +167,13 @@ void flow_on_completion(struct run *run, uint64_t index, const ust_completion *j
     run->jobs--;
     if (index >= run->end)
         return;
+    if (slot->stage == STAGE_COMPUTE && job->outcome == UST_UNKNOWN)
+        slot->accused |= job->status == UST_E_FAULT || job->status == UST_E_DEADLINE;
     if (job->outcome == UST_DONE) {
-        if (++slot->stage == STAGE_SINK)
+        if (++slot->stage == STAGE_SINK) {
             run->strikes = 0;
-        else if (slot->alone)
-            slot->yields_until = ust_now() + run->strikes * YIELD_PER_STRIKE;
+            slot->accused = false;
+        }
     } else if (job->outcome == UST_FAILED) {
         cut_for_job(run, index, UST_FAILED, job);
     } else if (job->status == UST_E_SHUTDOWN || job->status == UST_E_DEVICE_FAILED ||

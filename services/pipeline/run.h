@@ -24,9 +24,9 @@ struct slot {
     enum stage stage;
     bool submitted; /* the stage's job */
     bool alone;     /* no other job of the run could be beside it */
+    bool accused;   /* its compute job was running at a fault or a hang */
     ust_buffer host_input, host_result, device_input, device_result;
-    ust_duration yields_until; /* to other work, before its compute job */
-    uint64_t faults;           /* the device's, just before the device buffers were asked for */
+    uint64_t faults; /* the device's, just before the device buffers were asked for */
 };
 
 /* From its spawn until it posts `gone`, the porter alone writes `chunks`, `bytes` and `done`. */
@@ -78,8 +78,6 @@ void slot_close(const struct run *run, struct slot *slot);
 ust_status slot_renew(const struct run *run, struct slot *slot);
 /* Whether a context has been lost since then. */
 bool slot_may_be_stale(const struct run *run, const struct slot *slot);
-/* Whether its compute job should still wait for the device to be idle. */
-bool slot_yields(const struct run *run, const struct slot *slot);
 /* Submits the job of its stage, and returns the device's answer. If the program's `compute` is at
  * fault instead, `blame` gets words for that. */
 ust_status slot_submit(const struct run *run, struct slot *slot, const char **blame);

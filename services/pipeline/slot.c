@@ -47,10 +47,6 @@ bool slot_may_be_stale(const struct run *run, const struct slot *slot) {
     return query(run).faults != slot->faults;
 }
 
-bool slot_yields(const struct run *run, const struct slot *slot) {
-    return slot->stage == STAGE_COMPUTE && ust_now() < slot->yields_until && query(run).pending;
-}
-
 ust_status slot_open(const struct run *run, struct slot *slot) {
     void *input = NULL;
     void *result = NULL;
@@ -100,6 +96,7 @@ ust_status ust_chunk_submit(ust_chunk *chunk, const ust_job *job) {
         return call->answer;
     own.struct_size = sizeof own;
     own.idempotent = own.warm_up = false;
+    own.alone |= call->slot->accused;
     own.coalesce = UST_COALESCE_NEVER;
     return call->answer = submit(call->run, call->slot, &own);
 }

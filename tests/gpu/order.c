@@ -143,3 +143,19 @@ HOST_TEST(a_full_mailbox_does_not_refuse_a_completion) {
     expect_numbers(1, 1);
     expect_notice(UST_MSG_COMPLETION, OWN_TAG, UST_OK);
 }
+
+DEVICE_TEST(a_job_that_runs_alone_is_blamed_for_its_fault_and_harms_no_other) {
+    OPEN();
+    uint64_t before = HOLD();
+    uint64_t guilty = PLAY(.stream = 1, .alone = true, .hold = 1, .deed = ILLEGAL_ADDRESS);
+    release(before);
+    wait_until(begun(guilty));
+    expect_number(ended(before), 1);
+    uint64_t after = PLAY(.stream = 2, .hold = 1);
+    release(guilty);
+    assert_result(guilty, UST_FAILED, UST_E_FAULT);
+    release(after);
+    expect_number(assert_done(before)->generation, 1);
+    expect_number(assert_done(after)->generation, 2);
+    expect_number(begun(after), 1);
+}

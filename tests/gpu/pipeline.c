@@ -201,7 +201,28 @@ HOST_TEST(the_poison_of_one_pipeline_does_not_end_another) {
     expect_whole(1);
 }
 
-HOST_TEST(a_chunk_that_waits_for_an_idle_device_goes_on_if_that_never_comes) {
+/* Sends a job for each message, its own completions included. */
+static ust_status keep_busy(ust_system *system, void *state, const ust_message *message) {
+    (void)state;
+    (void)message;
+    return submit_cue(CUE(.lasts = UST_MS(10), .idempotent = true), UST_TO(ust_self(system), 0));
+}
+
+DEVICE_TEST(a_poison_chunk_is_named_on_a_device_that_is_never_idle) {
+    OPEN_BELT(1);
+    belt.at[0].part = (struct part){.lasts = UST_MS(50), .deed = ILLEGAL_ADDRESS};
+    ust_actor busy;
+    assert_ok(ust_spawn(sys, UST_ACTOR(.receive = keep_busy), &busy));
+    for (int i = 0; i < 8; i++)
+        assert_ok(ust_send(sys, busy, 0, NULL, 0));
+    wait_until(begun(0));
+    START();
+    expect_end(UST_E_FAULT, UST_FAILED, 0);
+    cr_expect_leq(belt.records[0].begun, 2);
+    assert_ok(ust_kill(sys, busy));
+}
+
+HOST_TEST(a_chunk_that_is_cut_short_by_kills_does_not_wait_for_other_work) {
     OPEN_BELT(1);
     belt.at[0].part.hold = 2;
     uint64_t other = HOLD(.hold = ALWAYS, .idempotent = true);

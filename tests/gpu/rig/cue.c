@@ -47,7 +47,8 @@ ust_status submit_cue(const struct cue *cue, ust_address address) {
                       UST_JOB(.steps = steps, .step_count = cue->staged ? 2 : 1,
                               .scratch_size = cue->staged ? sizeof(uint32_t) : 0,
                               .idempotent = cue->idempotent, .warm_up = cue->warm_up,
-                              .coalesce = cue->coalesce, .deadline = cue->deadline),
+                              .alone = cue->alone, .coalesce = cue->coalesce,
+                              .deadline = cue->deadline),
                       address);
 }
 

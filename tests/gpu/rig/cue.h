@@ -14,7 +14,7 @@ struct cue {
     size_t word;         /* of `to` */
     bool staged;         /* the kernel writes to scratch, and a copy follows */
     bool lies;           /* it declares that it only reads `to` */
-    bool idempotent, warm_up;
+    bool idempotent, warm_up, alone;
     ust_coalesce coalesce;
 };
 #define CUE(...) (&(struct cue){__VA_ARGS__})
