@@ -4,8 +4,6 @@
 #include "base/compiler.h"
 #include "base/status.h"
 
-enum { LARGEST_STRUCT = 4096 };
-
 static ust_status read_size(const void *options, size_t *size) {
     memcpy(size, options, sizeof *size);
     if (*size < sizeof *size || *size > LARGEST_STRUCT)
@@ -31,10 +29,18 @@ ust_status options_read(void *into, size_t size, const void *from) {
 ust_status options_write(void *into, const void *from, size_t size) {
     size_t room = 0;
     ust_status status = into ? read_size(into, &room) : refuse(UST_E_INVALID, "the result is NULL");
-    if (status)
-        return status;
-    memset((char *)into + sizeof room, 0, room - sizeof room);
-    memcpy((char *)into + sizeof room, (const char *)from + sizeof room,
-           MIN(room, size) - sizeof room);
-    return UST_OK;
+    if (!status)
+        options_fit(into, room, from, size);
+    return status;
+}
+
+size_t options_room_asked(const void *data, size_t size) {
+    size_t room = 0;
+    return size == sizeof room && read_size(data, &room) == UST_OK ? room : 0;
+}
+
+void options_fit(void *into, size_t room, const void *from, size_t size) {
+    memset(into, 0, room);
+    memcpy(into, from, MIN(room, size));
+    memcpy(into, &room, sizeof room);
 }

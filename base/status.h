@@ -18,12 +18,20 @@ static inline ust_status refuse_plainly(ust_status status) {
     return refuse(status, NULL);
 }
 
+enum { LARGEST_STRUCT = 4096 };
+
 /* Copies a caller's size-prefixed struct, of an older or newer release, into one of `size` bytes.
  * NULL reads as all defaults. */
 ust_status options_read(void *into, size_t size, const void *from);
 
 /* Fills the caller's size-prefixed struct as far as both it and ours go. */
 ust_status options_write(void *into, const void *from, size_t size);
+
+/* The struct_size in the payload of a UST_ASK_* request, or 0 if the payload is not one. */
+size_t options_room_asked(const void *data, size_t size);
+
+/* Writes our struct as one of `room` bytes: cut, or padded with zeroes. */
+void options_fit(void *into, size_t room, const void *from, size_t size);
 
 /* Refuses UST_UNLIMITED in an option that is a duration, where it would mean 2.1 s. */
 #define CHECK_DURATION(options, field)                                                        \

@@ -31,7 +31,7 @@ static ust_status start(ust_system *system, void *state) {
     return ust_every(system, node->silence / BEATS_PER_SILENCE, 0, NULL);
 }
 
-static void describe(const struct node_state *node, ust_request request) {
+static void describe(const struct node_state *node, ust_request request, size_t room) {
     ust_node_info info =
         UST_INIT(ust_node_info, .connected = node->connected, .incarnation = node->incarnation,
                  .max_payload = node->max_payload, .peers = node->peer_count,
@@ -40,7 +40,9 @@ static void describe(const struct node_state *node, ust_request request) {
                  .expired = node->drops[DROP_EXPIRED], .overflowed = node->drops[DROP_OVERFLOWED],
                  .too_large = node->drops[DROP_TOO_LARGE], .unsent = node->drops[DROP_UNSENT]);
     memcpy(info.name, node->name, sizeof info.name);
-    ust_reply(node->system, request, UST_OK, &info, sizeof info);
+    char reply[LARGEST_STRUCT];
+    options_fit(reply, room, &info, sizeof info);
+    ust_reply(node->system, request, UST_OK, reply, room);
 }
 
 /* A line that works brings the node's own heartbeats back, unless those wait behind a backlog that
@@ -65,8 +67,9 @@ static ust_status receive(ust_system *system, void *state, const ust_message *me
         free(post);
     if (!message->request.system)
         return UST_OK;
-    if (message->type == UST_ASK_NODE_INFO)
-        describe(node, message->request);
+    size_t room = options_room_asked(message->data, message->size);
+    if (message->type == UST_ASK_NODE_INFO && room)
+        describe(node, message->request, room);
     else if (message->type == ASK_CONTACT)
         ust_reply(system, message->request, UST_OK, &node->contact, sizeof node->contact);
     else

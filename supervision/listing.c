@@ -10,22 +10,31 @@ static ust_child_state state_of(const struct supervisor *supervisor, const struc
                                                              : UST_CHILD_RUNNING;
 }
 
-void children_list(const struct supervisor *supervisor, ust_request request) {
+void children_list(const struct supervisor *supervisor, const ust_message *message) {
     ust_system *system = supervisor->system;
+    ust_request request = message->request;
+    size_t room = options_room_asked(message->data, message->size);
+    if (!room) {
+        ust_reply(system, request, UST_E_INVALID, NULL, 0);
+        return;
+    }
     size_t count = 0;
     LIST_EACH (child, &supervisor->children, struct ward, custody.sibling)
         count++;
-    struct letter *answer = notice_create(system, 0, UST_MSG_REPLY, count * sizeof(ust_child_info));
+    struct letter *answer = notice_create(system, 0, UST_MSG_REPLY, count * room);
     if (!answer) {
         ust_reply(system, request, UST_E_NO_MEMORY, NULL, 0);
         return;
     }
-    ust_child_info *info = answer->data;
-    LIST_EACH (child, &supervisor->children, struct ward, custody.sibling)
-        *info++ = (ust_child_info)UST_INIT(
+    char *entry = answer->data;
+    LIST_EACH (child, &supervisor->children, struct ward, custody.sibling) {
+        ust_child_info info = UST_INIT(
             ust_child_info, .actor = actor_handle(system, child->child),
             .state = state_of(supervisor, child), .restart_policy = child->policy,
             .last_reason = child->custody.last_reason, .is_supervisor = child->is_supervisor,
             .restarts = annex_at(system, child->child)->restarts);
+        options_fit(entry, room, &info, sizeof info);
+        entry += room;
+    }
     request_answer(system, request.id, UST_OK, answer);
 }

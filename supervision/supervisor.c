@@ -248,7 +248,7 @@ static ust_status receive(ust_system *system, void *state, const ust_message *me
         break;
     default:
         if (message->request.system && message->type == UST_ASK_CHILDREN)
-            children_list(supervisor, message->request);
+            children_list(supervisor, message);
         else if (message->request.system)
             ust_reply(system, message->request, UST_E_INVALID, NULL, 0);
     }

@@ -104,6 +104,6 @@ void children_press(const struct supervisor *supervisor);
 void children_hurry(const struct supervisor *supervisor);
 
 /* listing.c */
-void children_list(const struct supervisor *supervisor, ust_request request);
+void children_list(const struct supervisor *supervisor, const ust_message *message);
 
 #endif

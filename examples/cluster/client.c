@@ -111,13 +111,14 @@ int main(int argc, char **argv) {
 
     ust_actor actor;
     ust_node_info node;
+    size_t size = sizeof node;
     must(ust_spawn(member.system, UST_ACTOR(.start = start, .receive = receive, .state = &asker),
                    &actor));
     member_await_end();
     /* If this times out, a request has never ended, and the check says so. */
     ust_ask_wait(member.system, actor, MSG_FINISH, NULL, 0, UST_SECONDS(20), NULL, NULL);
-    must(ust_ask_wait(member.system, member.node, UST_ASK_NODE_INFO, NULL, 0, UST_FOREVER, &node,
-                      &(size_t){sizeof node}));
+    must(ust_ask_wait(member.system, member.node, UST_ASK_NODE_INFO, &size, sizeof size,
+                      UST_FOREVER, &node, &size));
     member_leave(&member);
 
     bool passed = check(&asker, node.retries);

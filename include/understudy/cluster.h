@@ -101,7 +101,7 @@ typedef struct ust_node_info {
     uint64_t unsent; /* for want of a connection */
 } ust_node_info;
 
-/* Ask a node this, with no payload: the reply is a ust_node_info, of the library's release. */
+/* Ask a node this, with sizeof(ust_node_info) in a size_t: the reply is that struct. */
 #define UST_ASK_NODE_INFO (UST_MSG_LIBRARY + 3)
 
 #endif

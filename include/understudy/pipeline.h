@@ -86,11 +86,11 @@ typedef struct ust_pipeline_report {
 UST_API ust_status ust_pipeline_spawn(ust_system *system, ust_device *device,
                                       const ust_pipeline_options *options, ust_actor *pipeline);
 
-/* The request that starts the run, for ust_ask and ust_inbox_ask; it has no data. Its reply has the
- * run's status and a ust_pipeline_report. By then its streams and buffers are freed, and no
- * callback runs or will. The run outlives a timeout or the asker's death: then stop the actor, and
- * keep `context` valid until it has died. A reply that is not the run's, such as UST_E_DEAD, has no
- * data. */
+/* The request that starts the run, for ust_ask and ust_inbox_ask, with sizeof(ust_pipeline_report)
+ * in a size_t. Its reply has the run's status and that report. By then its streams and buffers are
+ * freed, and no callback runs or will. The run outlives a timeout or the asker's death: then stop
+ * the actor, and keep `context` valid until it has died. A reply that is not the run's, such as
+ * UST_E_DEAD, has no data. */
 #define UST_ASK_PIPELINE_RUN (UST_MSG_LIBRARY + 2)
 
 /* Makes that request and returns the reply's status. Fills `report`, which may be NULL, and whose

@@ -64,7 +64,7 @@ typedef enum ust_child_state {
 } ust_child_state;
 
 typedef struct ust_child_info {
-    size_t struct_size; /* also the distance to the next entry */
+    size_t struct_size;
     ust_actor actor;
     ust_child_state state;
     ust_restart restart_policy;
@@ -73,8 +73,8 @@ typedef struct ust_child_info {
     uint64_t restarts;
 } ust_child_info;
 
-/* Ask a supervisor this, with no payload, to list its children: the reply is an array of
- * ust_child_info in start order. A supervisor answers other requests with UST_E_INVALID. */
+/* Ask a supervisor this, with sizeof(ust_child_info) in a size_t, to list its children: the reply
+ * is an array of those in start order. A supervisor answers other requests with UST_E_INVALID. */
 #define UST_ASK_CHILDREN (UST_MSG_LIBRARY + 1)
 
 #endif

@@ -18,7 +18,14 @@ typedef struct ust_request {
 } ust_request;
 
 /* Message types below UST_MSG_LIBRARY are yours. From there on are the requests that the library's
- * own actors answer, named UST_ASK_*. Only the runtime can send those from UST_MSG_RESERVED on. */
+ * own actors answer, named UST_ASK_*. Only the runtime can send those from UST_MSG_RESERVED on.
+ *
+ * A UST_ASK_* request is answered with a struct that may grow, so its payload is a size_t: that
+ * struct's size in your program, at most 4096. Whatever the library's release, the struct comes
+ * back in just that size, cut or padded with zeroes. Another payload gets UST_E_INVALID.
+ *     size_t size = sizeof info;
+ *     ust_ask_wait(system, node, UST_ASK_NODE_INFO, &size, sizeof size, timeout, &info, &size);
+ * Structs in other messages have the library's size: read them in place, or assign them. */
 #define UST_MSG_LIBRARY 0x7ffe0000U
 #define UST_MSG_RESERVED 0x7fff0000U
 #define UST_MSG_REPLY (UST_MSG_RESERVED + 1)      /* tag, status, from, data */

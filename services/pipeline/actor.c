@@ -38,9 +38,13 @@ static void unequip(struct run *run) {
         (void)ust_stream_free(run->device, run->streams[i]);
 }
 
-static void begin(struct run *run, ust_request request) {
+static void begin(struct run *run, const ust_message *message) {
+    if (!(run->report_size = options_room_asked(message->data, message->size))) {
+        (void)ust_reply(run->system, message->request, UST_E_INVALID, NULL, 0);
+        return;
+    }
     run->phase = RUN_FLOWING;
-    run->request = request;
+    run->request = message->request;
     run->actor = ust_self(run->system);
     run->first_tag = random_identity(run);
     ust_status status = porters_spawn(run);
@@ -57,8 +61,12 @@ static void finish(struct run *run, ust_status stop_reason) {
     run->phase = RUN_OVER;
     run->report.chunks = run->sink.chunks;
     run->report.bytes = run->sink.bytes;
-    if (run->request.system && ust_reply(run->system, run->request, run->report.status,
-                                         &run->report, sizeof run->report) == UST_E_NO_MEMORY)
+    if (!run->request.system)
+        return;
+    char reply[LARGEST_STRUCT];
+    options_fit(reply, run->report_size, &run->report, sizeof run->report);
+    if (ust_reply(run->system, run->request, run->report.status, reply, run->report_size) ==
+        UST_E_NO_MEMORY)
         (void)ust_reply(run->system, run->request, UST_E_NO_MEMORY, NULL, 0);
 }
 
@@ -66,7 +74,7 @@ static ust_status receive(ust_system *system, void *state, const ust_message *me
     struct run *run = state;
     uint64_t index = message->tag - run->first_tag;
     if (message->type == UST_ASK_PIPELINE_RUN && run->phase == RUN_IDLE)
-        begin(run, message->request);
+        begin(run, message);
     else if (message->type == UST_MSG_COMPLETION && index < run->asked)
         flow_on_completion(run, index, message->data);
     else if (message->type == UST_MSG_REPLY && index < run->asked)
@@ -116,8 +124,8 @@ ust_status ust_pipeline_run(ust_system *system, ust_actor pipeline, ust_pipeline
     ust_status status = report ? options_write(report, &own, sizeof own) : UST_OK;
     if (status)
         return status;
-    status =
-        ust_ask_wait(system, pipeline, UST_ASK_PIPELINE_RUN, NULL, 0, UST_FOREVER, &own, &size);
+    status = ust_ask_wait(system, pipeline, UST_ASK_PIPELINE_RUN, &size, sizeof size, UST_FOREVER,
+                          &own, &size);
     if (status != own.status) { /* no report came */
         own.status = status;
         own.outcome = UST_NOT_STARTED;

@@ -49,6 +49,7 @@ struct run {
 
     enum { RUN_IDLE, RUN_FLOWING, RUN_CUT, RUN_OVER } phase;
     ust_request request;
+    size_t report_size; /* as its asker knows the struct */
     struct porter source, sink;
     /* Counts of chunks: taken by the sink <= offered to it <= asked of the source. */
     uint64_t delivered, offered, asked;

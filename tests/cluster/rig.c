@@ -42,7 +42,8 @@ void stop_and_join(ust_actor actor) {
 ust_node_info info_of(ust_actor node) {
     ust_node_info info;
     size_t size = sizeof info;
-    assert_ok(ust_ask_wait(sys, node, UST_ASK_NODE_INFO, NULL, 0, PATIENCE, &info, &size));
+    assert_ok(
+        ust_ask_wait(sys, node, UST_ASK_NODE_INFO, &size, sizeof size, PATIENCE, &info, &size));
     return info;
 }
 

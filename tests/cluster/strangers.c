@@ -245,7 +245,21 @@ Test(strangers, cannot_have_an_exported_node_send_for_them) {
     export_as(node, "puppet", node);
     publish(SERVICE, NULL, KIND_SEND, MSG_EARLY_POST);
     wait_until(info_of(node).received);
-    expect_ok(ust_ask_wait(sys, IMPORT(node, .name = "puppet"), UST_ASK_NODE_INFO, NULL, 0,
-                           PATIENCE, NULL, NULL));
+    expect_ok(ust_ask_wait(sys, IMPORT(node, .name = "puppet"), UST_ASK_NODE_INFO,
+                           &(size_t){sizeof(ust_node_info)}, sizeof(size_t), PATIENCE, NULL, NULL));
     cr_expect(info_of(node).sent == 2 && !info_of(node).unsent);
+}
+
+Test(strangers, of_an_older_release_get_as_much_of_the_info_as_they_know) {
+    ust_actor node = NODE(.name = "new");
+    export_as(node, "info", node);
+    ust_actor remote = IMPORT(node, .name = "info");
+    ust_node_info info = {.peers = 7};
+    size_t size = offsetof(ust_node_info, peers);
+    expect_ok(
+        ust_ask_wait(sys, remote, UST_ASK_NODE_INFO, &size, sizeof size, PATIENCE, &info, &size));
+    cr_expect(info.struct_size == size && info.peers == 7);
+    cr_expect_str_eq(info.name, "new");
+    expect_status(ust_ask_wait(sys, node, UST_ASK_NODE_INFO, NULL, 0, PATIENCE, NULL, NULL),
+                  UST_E_INVALID);
 }

@@ -412,3 +412,17 @@ HOST_TEST(a_pipeline_runs_once_and_fills_as_much_of_a_report_as_the_caller_has) 
     belt.at[1].source_waits = false;
     expect_whole(3);
 }
+
+HOST_TEST(a_run_is_reported_in_the_size_that_its_request_names_and_needs_one) {
+    OPEN_BELT(3);
+    assert_ok(belt_spawn(UST_PIPELINE()));
+    expect_status(
+        ust_ask_wait(sys, belt.actor, UST_ASK_PIPELINE_RUN, NULL, 0, PATIENCE, NULL, NULL),
+        UST_E_INVALID);
+    expect_number(belt.source_calls, 0);
+    ust_pipeline_report report = {.bytes = 7};
+    size_t size = offsetof(ust_pipeline_report, bytes);
+    expect_ok(ust_ask_wait(sys, belt.actor, UST_ASK_PIPELINE_RUN, &size, sizeof size, PATIENCE,
+                           &report, &size));
+    cr_expect(report.struct_size == size && report.chunks == 3 && report.bytes == 7);
+}

@@ -309,6 +309,42 @@ Test(order, the_listing_gives_each_child_in_start_order) {
     cr_expect(ust_actor_equal(second->actor, branch) && second->is_supervisor && !second->restarts);
 }
 
+Test(order, the_listing_suits_programs_of_older_and_newer_releases) {
+    PUPPET(.supervisor = root);
+    ust_actor second = PUPPET(.supervisor = root);
+    struct {
+        size_t struct_size;
+        ust_actor actor;
+    } older[2];
+    size_t each = sizeof older[0];
+    size_t size = sizeof older;
+    assert_ok(
+        ust_ask_wait(sys, root, UST_ASK_CHILDREN, &each, sizeof each, PATIENCE, older, &size));
+    cr_expect(size == sizeof older && older[1].struct_size == each);
+    cr_expect(ust_actor_equal(older[1].actor, second));
+
+    struct {
+        ust_child_info info;
+        uint64_t added;
+    } newer[2] = {{.added = 1}, {.added = 1}};
+    each = sizeof newer[0];
+    size = sizeof newer;
+    assert_ok(
+        ust_ask_wait(sys, root, UST_ASK_CHILDREN, &each, sizeof each, PATIENCE, newer, &size));
+    cr_expect(size == sizeof newer && !newer[0].added && !newer[1].added);
+    cr_expect(ust_actor_equal(newer[1].info.actor, second));
+}
+
+Test(order, the_listing_is_refused_without_a_size_that_a_struct_could_have) {
+    expect_status(ust_ask_wait(sys, root, UST_ASK_CHILDREN, NULL, 0, PATIENCE, NULL, NULL),
+                  UST_E_INVALID);
+    const size_t sizes[] = {0, sizeof(size_t) - 1, 4097, SIZE_MAX};
+    for (size_t i = 0; i < sizeof sizes / sizeof sizes[0]; i++)
+        expect_status(ust_ask_wait(sys, root, UST_ASK_CHILDREN, &sizes[i], sizeof sizes[i],
+                                   PATIENCE, NULL, NULL),
+                      UST_E_INVALID);
+}
+
 Test(order, a_supervisor_refuses_other_requests_and_survives_other_mail) {
     say(root, 1);
     expect_status(ust_ask_wait(sys, root, 99, NULL, 0, PATIENCE, NULL, NULL), UST_E_INVALID);

@@ -87,7 +87,8 @@ static void use_supervision(ust_actor root) {
         insist(ust_send_wait(sys, server, NUMBER, NULL, 0, PATIENCE));
     insist(ust_kill(sys, server));
     insist(ust_ask_wait(sys, server, PUPPET_ECHO, large, sizeof large, PATIENCE, NULL, NULL));
-    insist(ust_ask_wait(sys, branch, UST_ASK_CHILDREN, NULL, 0, PATIENCE, NULL, NULL));
+    insist(ust_ask_wait(sys, branch, UST_ASK_CHILDREN, &(size_t){sizeof(ust_child_info)},
+                        sizeof(size_t), PATIENCE, NULL, NULL));
 }
 
 static void use_actors(ust_actor root) {

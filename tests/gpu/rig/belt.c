@@ -114,8 +114,9 @@ ust_status belt_spawn(const ust_pipeline_options *options) {
 
 void belt_start(const ust_pipeline_options *options) {
     assert_ok(belt_spawn(options));
-    assert_ok(ust_inbox_ask(inbox, belt.actor, UST_ASK_PIPELINE_RUN, NULL, 0, UST_FOREVER, RUN_TAG,
-                            NULL));
+    assert_ok(ust_inbox_ask(inbox, belt.actor, UST_ASK_PIPELINE_RUN,
+                            &(size_t){sizeof(ust_pipeline_report)}, sizeof(size_t), UST_FOREVER,
+                            RUN_TAG, NULL));
 }
 
 const ust_pipeline_report *check_end(struct site site, ust_status status, ust_outcome outcome,
