@@ -48,6 +48,7 @@ void device_advance(ust_device *device) {
         plan_follow(device, worker);
     service_advance(device);
     roster_refill(device);
+    pause_advance(device);
     if (device->context == CONTEXT_SERVING)
         for (struct lane *lane = device->lanes + 1; lane < device->lanes + device->lanes_used;
              lane++)

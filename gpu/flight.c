@@ -93,6 +93,7 @@ bool flight_send(ust_device *device, struct worker *worker, uint32_t lane, struc
         struct job *next = job_of(job->node.next);
         job->wire->batch = i ? 0 : (uint16_t)count;
         job->wire->timed = i ? 0 : timed;
+        worker->has_exposed_host |= job->exposes_host;
         list_remove(list, &job->node);
         record = board(device, flight, lane, job, record);
         job = next;

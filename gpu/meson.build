@@ -48,6 +48,7 @@ gpu_sources = files(
   'module.c',
   'order.c',
   'overlap.c',
+  'pause.c',
   'plan.c',
   'process.c',
   'program.c',

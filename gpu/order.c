@@ -89,9 +89,7 @@ enum readiness order_check(const ust_device *device, const struct worker *worker
     /* A lost worker keeps its memory until it is reaped. */
     if (job->wire->scratch_size > LARGE_SCRATCH && roster_has_lost(device))
         return JOB_HELD;
-    /* If a kernel faults while another context is being made, the driver can resume kernels that it
-     * had preempted and that have since finished. Only host memory is trusted after a fault. */
-    if (job->exposes_host && roster_is_making_context(device))
+    if (job->exposes_host && pause_is_on(device))
         worst = JOB_WAITS;
     for (uint32_t i = 0; i < job->use_count && worst != JOB_HELD; i++) {
         enum readiness readiness = check_use(device, worker, &job->uses[i]);

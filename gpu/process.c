@@ -97,7 +97,8 @@ void worker_start(ust_device *device, struct worker *worker) {
                      .origin = random_identity(worker) >> 2 | 1,
                      .spin = device->options.spin,
                      .poll_interval = device->options.poll_interval,
-                     .notify = device->options.notify},
+                     .notify = device->options.notify,
+                     .asks_first = worker != device->active},
         .socket = -1,
         .channel_fd = -1,
         .pidfd = -1};
@@ -187,6 +188,8 @@ static void on_packet(ust_device *device, struct worker *worker, const struct re
         worker_lose_corrupt(device, worker);
     } else if (worker_check(device, worker) && size < 1) {
         worker_lose_to(device, worker, "its process has died");
+    } else if (worker->state == WORKER_GREETED) {
+        pause_begin(device, worker);
     } else if (worker_is_flying(worker)) {
         /* The worker has cleared `parent_asleep`, perhaps for a job that was already collected. */
         device_nudge(device, &device->context_nudge);

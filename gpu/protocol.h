@@ -13,7 +13,7 @@
 #include "gpu/backend/backend.h"
 
 enum {
-    PROTOCOL_REVISION = 7, /* changes with anything in this file */
+    PROTOCOL_REVISION = 8, /* changes with anything in this file */
     PROTOCOL_VERSION = UST_VERSION << 8 | PROTOCOL_REVISION,
     WORKER_SOCKET = 3, /* the descriptor that a worker process inherits */
 
@@ -65,6 +65,7 @@ struct greeting {
     uint64_t origin;            /* where the lanes' counters start */
     ust_duration spin, poll_interval;
     ust_notify notify;
+    bool asks_first; /* before it makes its context, it sends one byte and waits for one */
 };
 
 struct request {
@@ -205,7 +206,6 @@ struct channel {
     /* A robust futex: the kernel sets FUTEX_OWNER_DIED as the process begins to die, long before
      * the driver has let go and the pidfd is readable. */
     _Atomic uint32_t alive;
-    _Atomic ust_duration context_begun_at; /* or 0, until the worker begins to make it */
     _Atomic uint64_t in_hook; /* the origin, while it runs a native module's code for a request */
     _Atomic uint64_t faulted; /* the origin, once the three below are written */
     uint32_t crashed;         /* the worker's own thread has, and no kernel is to blame */

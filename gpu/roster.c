@@ -2,7 +2,6 @@
 #include "gpu/device.h"
 
 #define LONGEST_TEARDOWN UST_MS(200) /* that a standby waits for */
-#define LONGEST_PAUSE UST_SECONDS(1) /* of jobs, for a context that is being made */
 
 uint32_t worker_bit(const ust_device *device, const struct worker *worker) {
     return 1U << (worker - device->workers);
@@ -55,19 +54,6 @@ void roster_refill(ust_device *device) {
         roster_want(device);
     else
         device_alarm_by(device, time);
-}
-
-bool roster_is_making_context(const ust_device *device) {
-    for (size_t i = 0; i < device->places_used; i++) {
-        const struct worker *worker = &device->workers[i];
-        if (worker->state != WORKER_GREETED)
-            continue;
-        ust_duration begun_at = atomic_load(&worker->channel->context_begun_at);
-        ust_duration now = clock_now();
-        if (begun_at && begun_at <= now && begun_at > now - LONGEST_PAUSE)
-            return true;
-    }
-    return false;
 }
 
 bool roster_has_lost(const ust_device *device) {

@@ -31,6 +31,7 @@ enum loss {
 struct flight {
     struct list jobs;
     uint64_t sent, finished; /* numbers, which run on from the worker's origin */
+    uint64_t drain_to;       /* `sent`, when the latest pause began */
     uint32_t batches, operations;
     uint32_t timed;          /* batches */
     ust_duration head_since; /* when the first of `jobs` became the first */
@@ -57,6 +58,9 @@ struct worker {
     uint32_t requests_sent;
     uint64_t warmed; /* the serial of the last warm-up that it ran */
     bool primed, has_worked;
+    bool has_exposed_host;  /* by any job so far */
+    bool awaits_drain;      /* before it makes its context */
+    ust_duration paused_at; /* when it asked to, or 0 */
 
     uint64_t ring_written, ring_read, spans_read;
     bool ring_was_full;
@@ -113,11 +117,15 @@ struct worker *roster_want(ust_device *device);
 /* The standby that is furthest along, or NULL. */
 struct worker *roster_best_standby(ust_device *device);
 void roster_refill(ust_device *device);
-/* Whether a worker has begun to make its context, within the last second. */
-bool roster_is_making_context(const ust_device *device);
 bool roster_has_lost(const ust_device *device);
 /* Whether a lost worker's jobs may still be writing. */
 bool roster_is_fencing(const ust_device *device);
+
+/* pause.c: of the jobs that expose host memory, while a worker makes its context. */
+/* The worker has asked whether it may. */
+void pause_begin(ust_device *device, struct worker *asker);
+void pause_advance(ust_device *device);
+bool pause_is_on(const ust_device *device);
 
 /* program.c */
 ust_status worker_find_program(ust_device *device, char *why, size_t why_size);

@@ -59,16 +59,23 @@ static int reserve_arena(struct server *server) {
     return raw;
 }
 
+/* If the socket fails, so will the response. */
+static void await_leave(const struct server *server) {
+    int fd = -1;
+    if (packet_send(server->socket, "", 1, -1, 0) == 1)
+        packet_receive(server->socket, &(char){0}, 1, &fd, 0);
+}
+
 static void open_backend(struct server *server, const struct backend_ops *ops,
                          struct response *response) {
     server->ops = ops;
     uint64_t counters = 0;
     int raw =
         ops->open(&server->backend, server->greeting.ordinal, &server->facts, response->detail);
-    if (!raw) {
-        atomic_store(&server->channel->context_begun_at, clock_now());
+    if (!raw && server->greeting.asks_first)
+        await_leave(server);
+    if (!raw)
         raw = ops->make_context(server->backend);
-    }
     if (!raw)
         raw = reserve_arena(server);
     if (!raw && !(raw = ops->pin(server->backend, server->channel->counters, PAGE, &counters)))

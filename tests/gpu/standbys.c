@@ -76,6 +76,22 @@ DEVICE_TEST(a_kernel_that_writes_host_memory_waits_up_to_a_second_while_a_contex
     expect_unharmed();
 }
 
+DEVICE_TEST(a_standby_makes_no_context_while_a_job_that_may_have_faulted_is_in_flight) {
+    struct sabotage *calls = sabotage_begin();
+    OPEN(FAILING_WORKER);
+    ust_buffer direct = make_word(UST_MEMORY_HOST, 0);
+    await_standbys(1);
+    assert_done(PLAY(.to = direct));
+    uint64_t running = HOLD(.hold = ALWAYS);
+    ust_duration killed_at = ust_now();
+    signal_pid(info().standby_pids[0], SIGKILL);
+    wait_until(calls[CALL_MAKE_CONTEXT].made == 3);
+    cr_expect_geq(ust_now() - killed_at, UST_MS(600));
+    release(running);
+    assert_done(running);
+    await_standbys(1);
+}
+
 HOST_TEST(a_job_survives_the_loss_of_every_worker_at_once) {
     OPEN(.standbys = UST_MAX_STANDBYS);
     await_standbys(UST_MAX_STANDBYS);
