@@ -66,8 +66,10 @@ ust_status message_create(ust_system *system, uint32_t type, unsigned flags, siz
 
 void message_free(ust_system *system, struct message *message) {
     unsigned origin = message->origin;
-    if (origin == ORIGIN_EMBEDDED)
+    if (origin == ORIGIN_EMBEDDED) { /* releases it to letter_is_discarded */
+        atomic_store_explicit(&message->link.next, message, memory_order_release);
         return;
+    }
     size_t refund = origin == ORIGIN_HEAP ? total_size(message->flags, message->size) : 0;
     struct letter *letter = letter_of(message);
     if (letter && message->flags & MESSAGE_MOVED) {

@@ -58,6 +58,12 @@ struct letter *notice_create(ust_system *system, uint64_t to, uint32_t type, siz
  * has been called. */
 void letter_embed(struct letter *letter, uint32_t type, void *data);
 
+/* Whether an embedded letter has gone to dead letters, after which the runtime leaves it alone. */
+static inline bool letter_is_discarded(const struct letter *letter) {
+    /* Acquires from message_free. */
+    return atomic_load_explicit(&letter->header.link.next, memory_order_acquire) == &letter->header;
+}
+
 /* Whatever the state of the mailbox. If the actor has died, the message goes to dead letters. */
 void message_post(ust_system *system, uint64_t to, struct message *message);
 

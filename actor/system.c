@@ -91,8 +91,27 @@ void system_each_runner(ust_system *system, void (*visit)(struct runner *runner)
 
 void system_adopt(ust_system *system, struct belonging *belonging) {
     pthread_mutex_lock(&system->lock);
+    struct node *node = system->belongings.last;
+    while (node && OWNER(node, struct belonging, node)->destroy != belonging->destroy)
+        node = node->prev;
+    belonging->number = node ? OWNER(node, struct belonging, node)->number + 1 : 0;
     list_append(&system->belongings, &belonging->node);
     pthread_mutex_unlock(&system->lock);
+}
+
+void system_abandon(ust_system *system, struct belonging *belonging) {
+    pthread_mutex_lock(&system->walk_lock);
+    pthread_mutex_lock(&system->lock);
+    list_remove(&system->belongings, &belonging->node);
+    pthread_mutex_unlock(&system->lock);
+    list_append(&system->abandoned, &belonging->node);
+    LIST_EACH (each, &system->abandoned, struct belonging, node) {
+        if (each->is_unused(each)) {
+            list_remove(&system->abandoned, &each->node);
+            each->destroy(each);
+        }
+    }
+    pthread_mutex_unlock(&system->walk_lock);
 }
 
 static ust_status read_options(ust_system_options *options, const ust_system_options *given) {
@@ -132,7 +151,8 @@ static void init_locks(ust_system *system) {
     pthread_mutex_t *locks[] = {
         &system->idle.lock,   &system->names.lock,     &system->links.lock,
         &system->pinned.lock, &system->lock,           &system->shutdown_lock,
-        &system->trace_lock,  &system->work_tape.lock, &system->fault_tape.lock};
+        &system->trace_lock,  &system->work_tape.lock, &system->fault_tape.lock,
+        &system->walk_lock};
     for (size_t i = 0; i < COUNT_OF(locks); i++)
         pthread_mutex_init(locks[i], NULL);
     for (size_t i = 0; i < SLOT_LOCKS; i++)
@@ -193,6 +213,8 @@ static void free_system(ust_system *system) {
     inbox_close_all(system);
     system_each_runner(system, discard_runnable);
     LIST_EACH (belonging, &system->belongings, struct belonging, node)
+        belonging->destroy(belonging);
+    LIST_EACH (belonging, &system->abandoned, struct belonging, node)
         belonging->destroy(belonging);
 
     tapes_clear(system);

@@ -25,7 +25,10 @@ struct port {
 /* Something of a higher layer that is freed with the system, after every message. */
 struct belonging {
     struct node node;
+    size_t number; /* set on adoption: one more than the latest with the same `destroy`, or 0 */
     void (*destroy)(struct belonging *belonging);
+    /* Once it is abandoned: whether its actors and their mail are done with it. */
+    bool (*is_unused)(struct belonging *belonging);
 };
 
 struct ust_system {
@@ -61,6 +64,10 @@ struct ust_system {
 
     pthread_mutex_t lock; /* for the two lists */
     struct list inboxes, belongings;
+    /* Held through a walk of `belongings`, so that none leaves, and for `abandoned`. It is taken
+     * before `lock` and any lock of a belonging. */
+    pthread_mutex_t walk_lock;
+    struct list abandoned;
 
     _Atomic uint32_t deserted; /* any thread: a stack of slots that emptied while senders waited */
 
@@ -160,11 +167,19 @@ void local_flush(ust_system *system, struct local *local);
 struct runner *system_runner(const ust_system *system, uint32_t index);
 void system_each_runner(ust_system *system, void (*visit)(struct runner *runner));
 void system_adopt(ust_system *system, struct belonging *belonging);
+/* For an adopted one that the program never got. It is freed as soon as this call, or a later one,
+ * finds it unused, and otherwise with the system. */
+void system_abandon(ust_system *system, struct belonging *belonging);
 /* Joins every thread. No actor may be alive. */
 void system_stop_threads(ust_system *system);
 
 static inline bool system_logs(const ust_system *system, ust_log_level level) {
     return level >= system->options.log_level;
+}
+
+/* Whether the actor, if there ever was one, has had its final death. */
+static inline bool actor_is_gone(ust_system *system, uint64_t id) {
+    return !id || id_generation(actor_word(actor_at(system, id))) != id_generation(id);
 }
 
 #endif

@@ -168,6 +168,28 @@ static void destroy(struct belonging *belonging) {
     heap_free(&device->system->heap, device);
 }
 
+static bool nudge_is_over(ust_system *system, const struct nudge *nudge) {
+    return actor_is_gone(system, nudge->actor) &&
+           (!nudge->queued || letter_is_discarded(&nudge->letter));
+}
+
+/* A nudge may lie in its actor's mailbox for a while after that has died. A restore hook that has
+ * run may have kept the pointer. */
+static bool is_unused(struct belonging *belonging) {
+    ust_device *device = OWNER(belonging, ust_device, belonging);
+    ust_system *system = device->system;
+    device_lock(device);
+    bool unused = !(device->options.restore && device->info.generation > 1) &&
+                  actor_is_gone(system, device->supervisor.id) &&
+                  nudge_is_over(system, &device->device_nudge) &&
+                  nudge_is_over(system, &device->context_nudge);
+    for (size_t i = 0; unused && i < LANES; i++)
+        unused = nudge_is_over(system, &device->lanes[i].nudge);
+    device_unlock(device);
+    return unused;
+}
+
+/* The caller holds the system's walk_lock from the count to the last device. */
 ust_device *device_next(ust_system *system, const ust_device *previous) {
     pthread_mutex_lock(&system->lock);
     struct node *node = previous ? previous->belonging.node.next : system->belongings.first;
@@ -189,6 +211,7 @@ static ust_device *create(ust_system *system, const ust_device_options *options)
     if (!device)
         return NULL;
     device->belonging.destroy = destroy;
+    device->belonging.is_unused = is_unused;
     device->system = system;
     device->id = random_identity(device) >> 1 | 1; /* never UST_SCRATCH_ID */
     device->options = *options;
@@ -249,7 +272,9 @@ static ust_status open_device(ust_system *system, const ust_device_options *give
         return status;
     }
     system_adopt(system, &device->belonging);
-    if (!(status = await_first_context(device, why, why_size)))
+    if ((status = await_first_context(device, why, why_size)))
+        system_abandon(system, &device->belonging);
+    else
         *opened = device;
     return status;
 }

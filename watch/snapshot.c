@@ -121,7 +121,7 @@ static void set_role(const ust_snapshot *snapshot, uint64_t id, ust_actor_role r
         info->role = role;
 }
 
-static bool read_device(ust_device *device, size_t number, ust_snapshot *snapshot) {
+static bool read_device(ust_device *device, ust_snapshot *snapshot) {
     bool read = true;
     device_lock(device);
     set_role(snapshot, device->actor.id, UST_ROLE_DEVICE);
@@ -132,7 +132,7 @@ static bool read_device(ust_device *device, size_t number, ust_snapshot *snapsho
     const ust_actor_info *own = find(snapshot, device->actor.id);
     if (own && device->info.ready_at && device->phase != DEVICE_CLOSED) {
         struct device_entry *entry = &snapshot->devices[snapshot->device_count++];
-        entry->number = number;
+        entry->number = device->belonging.number;
         entry->actor = device->actor;
         entry->info = health_info(device);
         memcpy(entry->name, own->name, strlen(own->name));
@@ -143,11 +143,13 @@ static bool read_device(ust_device *device, size_t number, ust_snapshot *snapsho
 }
 
 static bool read_devices(ust_system *system, ust_snapshot *snapshot) {
+    pthread_mutex_lock(&system->walk_lock);
     size_t count = device_count(system);
     bool read = (snapshot->devices = heap_zalloc(&system->heap, count * sizeof *snapshot->devices));
     ust_device *device = NULL;
-    for (size_t number = 0; read && number < count; number++)
-        read = read_device(device = device_next(system, device), number, snapshot);
+    for (size_t i = 0; read && i < count; i++)
+        read = read_device(device = device_next(system, device), snapshot);
+    pthread_mutex_unlock(&system->walk_lock);
     return read;
 }
 

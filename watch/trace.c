@@ -205,34 +205,44 @@ static void add_devices(struct writer *writer) {
     }
 }
 
-static void add_cast(struct writer *writer, ust_device *device, size_t number) {
-    struct cast *cast = &writer->casts[number];
+static void add_cast(struct writer *writer, ust_device *device, size_t place) {
+    struct cast *cast = &writer->casts[place];
     char name[sizeof device->info.name + 32];
     device_lock(device);
-    snprintf(name, sizeof name, "device %zu: %s", number, device->info.name);
+    snprintf(name, sizeof name, "device %zu: %s", device->belonging.number, device->info.name);
     cast->device = device->actor.id;
     cast->supervisor = device->supervisor.id;
     cast->context = device->context_nudge.actor;
     for (size_t i = 0; i < LANES; i++)
         cast->streams[i] = device->lanes[i].nudge.actor;
     device_unlock(device);
-    begin_naming(&writer->text, "process", FIRST_DEVICE + number, 0);
+    begin_naming(&writer->text, "process", FIRST_DEVICE + place, 0);
     text_quote(&writer->text, UST_FORMAT_JSON, name);
     text_add(&writer->text, "}}");
 }
 
+static bool add_casts(struct writer *writer) {
+    ust_system *system = writer->system;
+    pthread_mutex_lock(&system->walk_lock);
+    writer->device_count = device_count(system);
+    writer->casts = heap_zalloc(&system->heap, writer->device_count * sizeof *writer->casts);
+    ust_device *device = NULL;
+    for (size_t i = 0; writer->casts && i < writer->device_count; i++)
+        add_cast(writer, device = device_next(system, device), i);
+    pthread_mutex_unlock(&system->walk_lock);
+    return writer->casts != NULL;
+}
+
 static ust_status write_trace(ust_system *system, int fd) {
     struct writer writer = {.system = system, .fd = fd, .text.heap = &system->heap};
-    writer.device_count = device_count(system);
-    if (!(writer.casts = heap_zalloc(&system->heap, writer.device_count * sizeof *writer.casts)))
-        return UST_E_NO_MEMORY;
     text_add(&writer.text,
              "{\"traceEvents\":[\n{\"ph\":\"M\",\"pid\":%d,\"name\":\"process_name\","
              "\"args\":{\"name\":\"handlers\"}}",
              HANDLERS);
-    ust_device *device = NULL;
-    for (size_t i = 0; i < writer.device_count; i++)
-        add_cast(&writer, device = device_next(system, device), i);
+    if (!add_casts(&writer)) {
+        heap_free(&system->heap, writer.text.bytes);
+        return UST_E_NO_MEMORY;
+    }
     struct runner *runner = NULL;
     for (uint32_t i = 0; (runner = system_runner(system, i)); i++)
         add_thread(&writer, runner, i);

@@ -26,6 +26,7 @@ struct plan {
     ust_device_pool_options options;
     ust_device_options device;
     uint32_t count;
+    bool members_in_use; /* by the actor of a pool that failed to open, and has yet to die */
     struct opener openers[UST_MAX_DEVICE_POOL_SIZE];
 };
 
@@ -133,6 +134,12 @@ static void destroy(struct belonging *belonging) {
     heap_free(&pool->system->heap, pool);
 }
 
+static bool is_unused(struct belonging *belonging) {
+    const ust_device_pool *pool = OWNER(belonging, ust_device_pool, belonging);
+    return actor_is_gone(pool->system, pool->actor.id) &&
+           (!pool->nudged || letter_is_discarded(&pool->nudge));
+}
+
 static ust_status take_streams(const ust_device_pool *pool, struct member *member) {
     ust_status status = UST_OK;
     for (uint32_t i = 0; !status && i < pool->streams; i++)
@@ -141,13 +148,14 @@ static ust_status take_streams(const ust_device_pool *pool, struct member *membe
     return status;
 }
 
-static ust_status create(ust_system *system, const struct plan *plan, ust_device_pool **made) {
+static ust_status create(ust_system *system, struct plan *plan, ust_device_pool **made) {
     ust_device_pool *pool =
         heap_zalloc(&system->heap, sizeof *pool + plan->count * sizeof(struct member));
     if (!pool)
         return UST_E_NO_MEMORY;
     const ust_device_options *each = &plan->openers[0].device->options; /* with the defaults */
     pool->belonging.destroy = destroy;
+    pool->belonging.is_unused = is_unused;
     pool->system = system;
     pool->id = random_identity(pool) >> 1 | 1; /* never UST_SCRATCH_ID */
     pool->placement = plan->options.placement;
@@ -170,10 +178,13 @@ static ust_status create(ust_system *system, const struct plan *plan, ust_device
     system_adopt(system, &pool->belonging);
     for (uint32_t i = 0; !status && i < pool->count; i++)
         status = ust_device_subscribe(pool->members[i].device, UST_TO(pool->actor, i));
-    if (status)
-        close_and_wait(system, pool->actor);
-    else
+    if (!status) {
         *made = pool;
+        return UST_OK;
+    }
+    close_and_wait(system, pool->actor);
+    plan->members_in_use = !actor_is_gone(system, pool->actor.id);
+    system_abandon(system, &pool->belonging);
     return status;
 }
 
@@ -192,9 +203,13 @@ static ust_status open_pool(ust_system *system, uint32_t count,
         status = create(system, plan, pool);
     if (status && !why[0])
         snprintf(why, LINE, "%s", ust_explain(status));
-    for (size_t i = 0; status && i < UST_MAX_DEVICE_POOL_SIZE; i++)
-        if (plan->openers[i].device)
-            close_and_wait(system, ust_device_actor(plan->openers[i].device));
+    for (size_t i = 0; status && i < UST_MAX_DEVICE_POOL_SIZE; i++) {
+        ust_device *device = plan->openers[i].device;
+        if (device)
+            close_and_wait(system, ust_device_actor(device));
+        if (device && !plan->members_in_use)
+            system_abandon(system, &device->belonging);
+    }
     heap_free(&system->heap, plan);
     return status;
 }

@@ -5,6 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include <understudy/device_pool.h>
+
+#include "gpu/device.h"
 #include "gpu/rig/cue.h"
 #include "support/ledger.h"
 #include "watch/look.h"
@@ -260,4 +263,43 @@ HOST_TEST(each_allocation_of_a_trace_may_fail_and_the_work_goes_on) {
     fclose(sink);
     close_rig();
     expect_number(ledger.live, 0);
+}
+
+/* A few may still await their freeing, and the system's own caches may grow. */
+static void expect_retries_to_leave_nothing(void (*fail_to_open)(void)) {
+    enum { RETRIES = 20, LINGERING = 8 };
+    fixture_start_with(UST_SYSTEM(LEDGER_HOOKS, .threads = 2));
+    fail_to_open();
+    size_t after_one = ledger.live_bytes;
+    for (size_t i = 0; i < RETRIES; i++)
+        fail_to_open();
+    cr_expect_lt(ledger.live_bytes, after_one + LINGERING * sizeof(ust_device));
+    assert_ok(ust_device_open(sys, UST_DEVICE(.backend = UST_BACKEND_HOST, .name = "first"),
+                              &device, NULL, 0));
+    expect_words(shown(UST_FORMAT_PROMETHEUS), "{device=\"0\",name=\"first\"");
+}
+
+static void fail_to_open_a_device(void) {
+    expect_status(ust_device_open(sys, UST_DEVICE(.backend = UST_BACKEND_CUDA, .ordinal = 999),
+                                  &device, NULL, 0),
+                  UST_E_NO_DEVICE);
+}
+
+HOST_TEST(a_device_that_fails_to_open_keeps_no_memory_and_no_number) {
+    expect_retries_to_leave_nothing(fail_to_open_a_device);
+}
+
+/* Its first member has opened by the time that the count is refused. */
+static void fail_to_open_a_pool(void) {
+    ust_device_pool *pool = NULL;
+    expect_status(
+        ust_device_pool_open(sys, UST_MAX_DEVICE_POOL_SIZE + 1,
+                             UST_DEVICE_POOL(.device = UST_DEVICE(.backend = UST_BACKEND_HOST,
+                                                                  .standbys = UST_NONE)),
+                             &pool, NULL, 0),
+        UST_E_LIMIT);
+}
+
+HOST_TEST(a_pool_that_fails_to_open_keeps_no_memory_and_no_number) {
+    expect_retries_to_leave_nothing(fail_to_open_a_pool);
 }

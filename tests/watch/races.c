@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include <understudy/device_pool.h>
+
 #include "gpu/rig/cue.h"
 #include "watch/look.h"
 
@@ -117,4 +119,19 @@ static void work_and_fail(size_t round) {
 HOST_TEST(watching_races_with_work_failovers_opening_and_closing) {
     OPEN(.max_restarts = UST_UNLIMITED);
     watch(work_and_fail, 4);
+}
+
+static void fail_to_open(size_t round) {
+    const ust_device_options *options =
+        round % 2 ? UST_DEVICE(.backend = UST_BACKEND_HOST, .standbys = UST_NONE)
+                  : UST_DEVICE(.backend = UST_BACKEND_HOST, .worker_path = "/bin/true",
+                               .max_attempts = 1);
+    ust_device_pool *pool = NULL;
+    expect_status(ust_device_pool_open(sys, 0, UST_DEVICE_POOL(.device = options), &pool, NULL, 0),
+                  round % 2 ? UST_E_INVALID : UST_E_NO_WORKER);
+}
+
+HOST_TEST(watching_races_with_the_freeing_of_devices_that_failed_to_open) {
+    fixture_start();
+    watch(fail_to_open, 20);
 }
