@@ -1,17 +1,18 @@
-/* Keeping kernels that write host memory clear of a new context.
+/* Keeping kernels that write host memory clear of other contexts' beginnings and ends.
  *
- * If a fault is being handled while another context is made on the card, the driver can resume
+ * If a kernel faults while another context on the card is made or torn down, the driver can resume
  * kernels that it had preempted and that have since finished. Of what they may write, only host
- * memory is trusted after a fault. So a worker asks before it makes its context. Such jobs then
- * pause, and it gets its answer when those in flight have ended, since one may have faulted unseen.
- */
+ * memory is trusted after a fault, so the jobs that expose it pause meanwhile. A standby asks
+ * before it makes its context, and is answered when the jobs in flight have ended, since one may
+ * have faulted unseen. */
 #include <sys/socket.h>
 
 #include "gpu/descriptor.h"
 #include "gpu/device.h"
 
 #define LONGEST_DRAIN UST_MS(600)    /* the driver can take that to report a fault */
-#define LONGEST_PAUSE UST_SECONDS(1) /* with the drain */
+#define LONGEST_PAUSE UST_SECONDS(1) /* for one worker's start, with the drain, or its end */
+#define HEAD_START UST_MS(2)         /* after a kill, which takes over 10 ms to reach the card */
 
 void pause_begin(ust_device *device, struct worker *asker) {
     asker->paused_at = clock_now();
@@ -49,12 +50,20 @@ void pause_advance(ust_device *device) {
     }
 }
 
-bool pause_is_on(const ust_device *device) {
-    for (size_t i = 0; i < device->places_used; i++) {
-        const struct worker *asker = &device->workers[i];
-        if (asker->state == WORKER_GREETED && asker->paused_at &&
-            clock_now() < asker->paused_at + LONGEST_PAUSE)
-            return true;
+static bool disturbs(const struct worker *worker) {
+    if (worker->state == WORKER_LOST) {
+        ust_duration since = clock_now() - worker->killed_at;
+        return !worker->spared_until && since >= HEAD_START && since < LONGEST_PAUSE;
     }
+    if (worker->state == WORKER_GREETED)
+        return worker->paused_at && clock_now() - worker->paused_at < LONGEST_PAUSE;
+    /* Nobody polls an idle standby, so its death may be news. */
+    return worker_is_up(worker) && atomic_load(&worker->channel->alive) & FUTEX_OWNER_DIED;
+}
+
+bool pause_is_on(const ust_device *device) {
+    for (size_t i = 0; i < device->places_used; i++)
+        if (disturbs(&device->workers[i]))
+            return true;
     return false;
 }

@@ -121,7 +121,7 @@ bool roster_has_lost(const ust_device *device);
 /* Whether a lost worker's jobs may still be writing. */
 bool roster_is_fencing(const ust_device *device);
 
-/* pause.c: of the jobs that expose host memory, while a worker makes its context. */
+/* pause.c: of the jobs that expose host memory, while a context is made or torn down. */
 /* The worker has asked whether it may. */
 void pause_begin(ust_device *device, struct worker *asker);
 void pause_advance(ust_device *device);
