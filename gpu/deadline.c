@@ -42,6 +42,11 @@ static bool shares_card(const ust_device *device, const struct worker *worker, u
     return false;
 }
 
+/* Whether its worker is given nothing beside it. Another worker may still share the card. */
+static bool is_isolated(const ust_device *device, const struct job *job) {
+    return job == device->probe || job->alone;
+}
+
 static bool loop_is_recent(const struct worker *worker, ust_duration now) {
     return now - atomic_load(&worker->channel->looped_at) < LOOP_IS_RECENT;
 }
@@ -53,7 +58,7 @@ static void lose_to_deadline(ust_device *device, struct worker *worker, struct f
      * job's own time. */
     bool responsive = job->wire->fills_sealed || loop_is_recent(worker, clock_now()) ||
                       worker_is_calling(worker, job->wire->lane, job->wire->number);
-    bool alone = job == device->probe ||
+    bool alone = is_isolated(device, job) ||
                  (!has_company(worker, flight, start) && !shares_card(device, worker, start));
     struct failure failure;
     failure_say(&failure, UST_E_DEADLINE, "a job ran past its deadline of %.6g ms",
@@ -99,7 +104,7 @@ static ust_duration check_head(ust_device *device, struct worker *worker, uint32
         atomic_load(&shared->cells[(flight->finished + 1) % LANE_DEPTH].claimed_at);
     ust_duration start = MAX(flight->clock_from, claimed_at <= now + CLAIM_TICK ? claimed_at : 0);
     ust_duration due = clock_add(start, job->deadline);
-    if (job == device->probe &&
+    if (is_isolated(device, job) &&
         shares_card(device, worker, start)) /* it gets half of the time slices */
         due = clock_add(due, job->deadline);
     if (atomic_load(&worker->channel->counters[lane].finished) != flight->finished) {

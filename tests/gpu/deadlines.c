@@ -26,6 +26,23 @@ DEVICE_TEST(time_spent_waiting_does_not_count_against_a_deadline) {
     expect_unharmed();
 }
 
+HOST_TEST(a_hung_job_that_runs_alone_is_blamed_though_a_standby_warms_up_beside_it) {
+    OPEN();
+    uint64_t warm_up = PLAY(.warm_up = true, .hold = ALWAYS);
+    release(warm_up);
+    wait_until(ended(warm_up) == 2);
+    await_standbys(1);
+    record_of(warm_up)->released = 0;
+    signal_pid(info().standby_pids[0], SIGKILL);
+    wait_until(begun(warm_up) == 3);
+
+    ust_duration submitted = ust_now();
+    uint64_t hung = PLAY(.alone = true, .hold = ALWAYS, .deadline = UST_MS(100));
+    assert_result(hung, UST_FAILED, UST_E_DEADLINE);
+    cr_expect_geq(info().lost_at - submitted, UST_MS(200));
+    release(warm_up);
+}
+
 DEVICE_TEST(a_frozen_worker_is_replaced_and_no_job_is_blamed) {
     OPEN();
     await_standbys(1);
