@@ -17,6 +17,20 @@ static bool send_batch(ust_device *device, struct lane *lane, struct job *job, s
            flight_send(device, device->active, job->lane, &lane->queue, job, count, job->alone);
 }
 
+/* Whether another lane has an older job that could go. Restore jobs go ahead of all. */
+static bool has_elder(const ust_device *device, const struct job *job) {
+    for (uint32_t i = 1; i < device->lanes_used && job->origin == JOB_OF_USER; i++) {
+        enum readiness readiness = JOB_HELD;
+        for (struct job *other = job_of(device->lanes[i].queue.first);
+             i != job->lane && other && other->serial < job->serial && readiness == JOB_HELD;
+             other = job_of(other->node.next))
+            readiness = order_check(device, device->active, other);
+        if (readiness == JOB_READY)
+            return true;
+    }
+    return false;
+}
+
 /* Returns whether later jobs of the lane may go on. */
 static bool try_job(ust_device *device, struct lane *lane, struct job *job, struct pass *pass) {
     struct worker *worker = device->active;
@@ -42,8 +56,11 @@ static bool try_job(ust_device *device, struct lane *lane, struct job *job, stru
     }
     if (readiness != JOB_READY)
         return held;
-    if (job->alone && !device->wants_quiet)
+    if (job->alone && !device->wants_quiet) {
+        if (has_elder(device, job)) /* or a stream of such jobs would keep the device for ever */
+            return false;
         device->wants_quiet = job;
+    }
     return (!device->wants_quiet || device->wants_quiet == job) &&
            send_batch(device, lane, job, pass);
 }

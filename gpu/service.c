@@ -94,9 +94,7 @@ static void probe_next(ust_device *device) {
     }
     if (!job)
         return;
-    if (worker == device->active && device->wants_quiet)
-        return;
-    if (worker == device->active)
+    if (worker == device->active) /* ahead of any queued job that is to run alone */
         device->wants_quiet = job;
     device->probe = job;
     if (!flight_send(device, worker, SERVICE_LANE, &device->suspects, job, 1, true))

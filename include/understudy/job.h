@@ -115,8 +115,9 @@ typedef struct ust_job {
      * module or buffer that it names is freed, or it faults. Keep what it reads valid. It may write
      * only to scratch, and name no device buffer. */
     bool warm_up;
-    /* It waits for the device's running jobs, and no other starts until it ends. So a fault or a
-     * missed deadline is known to be its own, even if it is not idempotent. */
+    /* It waits for the running jobs and for older ones that are ready, and no other starts in its
+     * context until it ends. So a fault or a missed deadline is known to be its own, even if it is
+     * not idempotent. */
     bool alone;
     ust_coalesce coalesce;
     /* How long it may run, not counting waiting. Default: the device's. May be UST_FOREVER. */

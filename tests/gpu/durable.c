@@ -183,6 +183,19 @@ HOST_TEST(a_context_that_is_lost_while_it_is_restored_is_restored_again) {
     expect_number(plan.runs, 2);
 }
 
+static void restore_alone(void *context, ust_device *restored) {
+    expect_ok(submit_cue(CUE(.alone = true), (ust_address){.tag = RESTORE_TAG}));
+}
+
+HOST_TEST(a_restore_job_that_runs_alone_waits_for_no_queued_job) {
+    OPEN(.restore = restore_alone);
+    uint64_t poison = HOLD(.alone = true, .deed = ILLEGAL_ADDRESS);
+    uint64_t queued = PLAY(.stream = 1);
+    release(poison);
+    assert_done(queued);
+    expect_number(ended(RESTORE_TAG), 1);
+}
+
 static void restore_badly(void *context, ust_device *restored) {
     expect_ok(submit_cue(CUE(.deed = TRAP), (ust_address){.tag = RESTORE_TAG}));
 }

@@ -159,3 +159,30 @@ DEVICE_TEST(a_job_that_runs_alone_is_blamed_for_its_fault_and_harms_no_other) {
     expect_number(assert_done(after)->generation, 2);
     expect_number(begun(after), 1);
 }
+
+HOST_TEST(jobs_that_run_alone_one_after_another_let_an_older_job_in) {
+    OPEN();
+    uint64_t first = HOLD(.alone = true, .lasts = UST_MS(20));
+    uint64_t older = PLAY(.stream = 1);
+    uint64_t second = PLAY(.alone = true, .hold = ALWAYS);
+    release(first);
+    assert_done(older);
+    release(second);
+    assert_done(second);
+}
+
+HOST_TEST(jobs_that_run_alone_one_after_another_let_a_suspect_in) {
+    OPEN(.standbys = UST_NONE);
+    int32_t faulted = info().worker_pid;
+    uint64_t innocent = HOLD(.idempotent = true);
+    uint64_t guilty = HOLD(.stream = 1, .idempotent = true, .deed = ILLEGAL_ADDRESS);
+    uint64_t first = PLAY(.stream = 2, .alone = true, .hold = ALWAYS);
+    uint64_t second = PLAY(.stream = 2, .alone = true, .hold = ALWAYS);
+    release(guilty);
+    wait_until(kill(faulted, 0) != 0 && info().generation >= 2);
+    release(first);
+    assert_done(innocent);
+    assert_result(guilty, UST_FAILED, UST_E_FAULT);
+    release(second);
+    assert_done(second);
+}
