@@ -34,7 +34,8 @@ static ust_status request_stream(ust_device *device, struct lane *lane, uint32_t
 
 ust_status lane_open(ust_device *device, uint32_t index) {
     struct lane *lane = &device->lanes[index];
-    lane->device = device;
+    if (!lane->device) /* its actor reads this without the lock */
+        lane->device = device;
     ust_status status = request_stream(device, lane, index);
     if (!status && index != SERVICE_LANE && !lane->nudge.actor) {
         ust_actor actor = {0};

@@ -186,3 +186,16 @@ HOST_TEST(jobs_that_run_alone_one_after_another_let_a_suspect_in) {
     release(second);
     assert_done(second);
 }
+
+/* For ThreadSanitizer: the stream's actor is woken for the job as its place gets a new owner. */
+HOST_TEST(a_stream_is_freed_and_made_again_while_its_actor_wakes) {
+    OPEN();
+    for (int round = 0; round < 200; round++) {
+        uint64_t tag = PLAY();
+        bool cancelled = ust_job_cancel(device, address_of(tag), UST_CANCEL_WAITING) == UST_OK;
+        assert_ok(ust_stream_free(device, streams[0]));
+        assert_ok(ust_stream_create(device, &streams[0]));
+        expect_status(await(tag)->status, cancelled ? UST_E_CANCELLED : UST_OK);
+    }
+    expect_unharmed();
+}
