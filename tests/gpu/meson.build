@@ -33,13 +33,18 @@ gpu_tests = executable('test-gpu',
   'rig/crew.c', 'device_pool.c', 'device_pool_losses.c', 'device_pool_revivals.c', 'device_pool_storm.c',
   'bad_input.c', 'closing.c', 'deadlines.c', 'durable.c', 'faults.c', 'garbage.c', 'health.c',
   'buffer_pool.c', 'coalescing.c', 'native.c', 'notify.c', 'overlap.c', 'sources.c',
-  'opening.c', 'order.c', 'pause.c', 'refusals.c', 'scarcity.c', 'standbys.c', 'work.c',
+  'opening.c', 'order.c', 'refusals.c', 'scarcity.c', 'standbys.c', 'work.c',
   'rig/belt.c', 'pipeline.c',
   include_directories: private_headers, dependencies: [understudy_dep, test_props_dep])
 foreach suite : ['host', 'cuda']
   test('gpu-' + suite, gpu_tests, args: criterion_args + ['--filter', suite + '/*'],
     depends: gpu_test_needs, timeout: test_timeout)
 endforeach
+
+# It calls what the shared library hides.
+test('gpu-pause',
+  executable('test-pause', 'pause.c', dependencies: [internals_dep, test_props_dep]),
+  args: criterion_args, timeout: test_timeout)
 
 watch_tests = executable('test-watch', watch_test_sources,
   objects: gpu_tests.extract_objects('rig/cue.c', 'rig/files.c', 'rig/results.c', 'rig/rig.c',

@@ -1,12 +1,14 @@
 /* Which workers pause the jobs that write host memory. A teardown on `host` is over too soon to be
  * watched, so these read the rule itself; standbys.c has the jobs. */
 #include "gpu/device.h"
-#include "gpu/rig/rig.h"
+#include "support/check.h"
+
+TestSuite(pause, .timeout = SUITE_TIMEOUT);
 
 static ust_device one = {.places_used = 1};
 static struct worker *const worker = one.workers;
 
-HOST_TEST(a_killed_worker_pauses_them_for_a_second_unless_it_is_reaped) {
+Test(pause, a_killed_worker_pauses_them_for_a_second_unless_it_is_reaped) {
     ust_duration killed_at = ust_now() - UST_MS(10);
     *worker = (struct worker){.state = WORKER_LOST, .killed_at = killed_at};
     cr_expect(pause_is_on(&one) || ust_now() - killed_at >= UST_SECONDS(1));
@@ -16,7 +18,7 @@ HOST_TEST(a_killed_worker_pauses_them_for_a_second_unless_it_is_reaped) {
     cr_expect_not(pause_is_on(&one));
 }
 
-HOST_TEST(a_standby_that_has_died_unnoticed_pauses_them) {
+Test(pause, a_standby_that_has_died_unnoticed_pauses_them) {
     static struct channel channel;
     *worker = (struct worker){.state = WORKER_READY, .channel = &channel};
     cr_expect_not(pause_is_on(&one));
