@@ -53,7 +53,9 @@ void pause_advance(ust_device *device) {
 static bool disturbs(const struct worker *worker) {
     if (worker->state == WORKER_LOST) {
         ust_duration since = clock_now() - worker->killed_at;
-        return !worker->spared_until && since >= HEAD_START && since < LONGEST_PAUSE;
+        /* The head start is for a successor's first answers. A standby may be long dead. */
+        return !worker->spared_until && (since >= HEAD_START || !worker->was_active) &&
+               since < LONGEST_PAUSE;
     }
     if (worker->state == WORKER_GREETED)
         return worker->paused_at && clock_now() - worker->paused_at < LONGEST_PAUSE;

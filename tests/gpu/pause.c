@@ -25,3 +25,9 @@ Test(pause, a_standby_that_has_died_unnoticed_pauses_them) {
     channel.alive = FUTEX_OWNER_DIED;
     cr_expect(pause_is_on(&one));
 }
+
+Test(pause, the_news_of_a_standbys_death_does_not_lift_the_pause) {
+    ust_duration noticed_at = ust_now();
+    *worker = (struct worker){.state = WORKER_LOST, .killed_at = noticed_at};
+    cr_expect(pause_is_on(&one) || ust_now() - noticed_at >= UST_SECONDS(1));
+}
