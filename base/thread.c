@@ -20,8 +20,10 @@ ust_status thread_start(pthread_t *thread, const char *name, size_t stack_size,
     sigfillset(&blocked);
     for (size_t i = 0; i < COUNT_OF(faults); i++)
         sigdelset(&blocked, faults[i]);
-    sigdelset(&blocked, SIGURG);
-    pthread_sigmask(SIG_BLOCK, &blocked, &before);
+    pthread_sigmask(SIG_SETMASK, NULL, &before);
+    if (!sigismember(&before, SIGURG))
+        sigdelset(&blocked, SIGURG);
+    pthread_sigmask(SIG_SETMASK, &blocked, NULL);
     int error = pthread_create(thread, &attributes, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);

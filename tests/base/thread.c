@@ -27,15 +27,17 @@ Test(thread, a_thread_blocks_all_signals_but_those_of_its_faults) {
 
 Test(thread, a_thread_blocks_the_debuggers_signal_only_if_its_starter_does) {
     pthread_t thread;
-    sigset_t urgent;
+    sigset_t signals;
     sigset_t mask;
-    sigemptyset(&urgent);
-    sigaddset(&urgent, SIGURG);
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGURG);
+    sigaddset(&signals, SIGPROF);
     for (int blocks = 0; blocks <= 1; blocks++) {
-        pthread_sigmask(blocks ? SIG_BLOCK : SIG_UNBLOCK, &urgent, NULL);
+        pthread_sigmask(blocks ? SIG_BLOCK : SIG_UNBLOCK, &signals, NULL);
         assert_ok(thread_start(&thread, "ust-test", 0, read_mask, &mask));
         pthread_join(thread, NULL);
         cr_expect_eq(sigismember(&mask, SIGURG), blocks);
+        cr_expect_not(sigismember(&mask, SIGPROF));
     }
 }
 
