@@ -64,5 +64,6 @@ uint32_t coalesce_batch(ust_device *device, struct job *first) {
         job_of(device->lanes[first->lane].queue.last)->serial - first->serial + 1;
     if (room < LONGEST_GRAPH || (fed && most_waiting < LONGEST_GRAPH))
         return 0;
-    return 1U << (31 - __builtin_clz(gather(device, first, LONGEST_GRAPH, &open)));
+    uint32_t count = gather(device, first, LONGEST_GRAPH, &open); /* a pause may have begun since */
+    return count < SHORTEST_GRAPH ? 1 : 1U << (31 - __builtin_clz(count));
 }
