@@ -16,10 +16,10 @@ static size_t result_room(const struct run *run) {
     return run->options.result_size ? run->options.result_size : run->options.chunk_size;
 }
 
-static ust_device_info query(const struct run *run) {
+static uint64_t count_faults(const struct run *run) {
     ust_device_info info = {.struct_size = sizeof info};
     (void)ust_device_query(run->device, &info);
-    return info;
+    return info.faults;
 }
 
 static void drop(const struct run *run, ust_buffer *buffer) {
@@ -39,12 +39,12 @@ static ust_status allocate_pair(const struct run *run, ust_memory memory, ust_bu
 ust_status slot_renew(const struct run *run, struct slot *slot) {
     drop(run, &slot->device_input);
     drop(run, &slot->device_result);
-    slot->faults = query(run).faults;
+    slot->faults = count_faults(run);
     return allocate_pair(run, UST_MEMORY_DEVICE, &slot->device_input, &slot->device_result);
 }
 
 bool slot_may_be_stale(const struct run *run, const struct slot *slot) {
-    return query(run).faults != slot->faults;
+    return count_faults(run) != slot->faults;
 }
 
 ust_status slot_open(const struct run *run, struct slot *slot) {
