@@ -224,12 +224,14 @@ UST_API ust_status ust_kernel_find(ust_device *device, ust_module module, const 
 typedef enum ust_memory {
     /* On the card, until its context is lost. From then on it is refused with UST_E_STALE. */
     UST_MEMORY_DEVICE = 0,
-    /* Pinned memory that the program and kernels share. Each costs a descriptor. */
+    /* Pinned memory that the program and kernels share. Each costs a descriptor. A job whose kernel
+     * or operation writes it waits, with those behind it on its stream, while a lost worker ends or
+     * a standby starts: up to a second for each. A job that copies to it does not. */
     UST_MEMORY_HOST = 1,
     /* On the card, at one address and with its contents in every context. After a fault, which may
      * have written anywhere, it is refused with UST_E_SUSPECT until ust_buffer_restore. */
     UST_MEMORY_DURABLE = 2,
-    /* Durable, and read-only to kernels, so intact after any fault. A job of copies alone can fill
+    /* Durable, and read-only to kernels, so intact after any fault. A job of only copies can fill
      * it; nothing else runs on the device meanwhile. */
     UST_MEMORY_SEALED = 3
 } ust_memory;
