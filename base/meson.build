@@ -1,6 +1,6 @@
 base_sources = files(
-  'bell.c',
   'clock.c',
+  'event_count.c',
   'hash.c',
   'heap.c',
   'machine.c',

@@ -2,14 +2,14 @@
  *
  * A pool is one host buffer, and its handle is that buffer's. A lease is a resource of its own that
  * lies in it, as a durable buffer does in a slab. So a lease's handle goes stale as any other, and
- * its place comes back with its last reference, which may be that of a fenced job. A lien on the
- * holder (actor/ticket.h) ends the lease with the holder.
+ * its place comes back with its last reference, which may be that of a fenced job. n exit hook on
+ * the holder (actor/ticket/ticket.h) ends the lease with the holder.
  *
  * A place that comes back goes to the first waiter in the same step, so none is available while
  * anybody waits. What a grant needs is allocated with the request, so granting cannot fail. */
 #include <understudy/buffer_pool.h>
 
-#include "actor/inbox.h"
+#include "actor/api/inbox.h"
 #include "gpu/device.h"
 
 enum { PLACE_ALIGNMENT = 256 };
@@ -26,8 +26,8 @@ struct buffer_pool {
 struct claim {
     struct ticket_hook hook;
     ust_device *device;
-    uint64_t reply, lien;   /* tickets */
-    struct resource *lease; /* valid while that lien lasts */
+    uint64_t reply, exit_hook; /* tickets */
+    struct resource *lease;    /* valid while that exit hook lasts */
     bool granted;
     struct buffer_pool *pool; /* while it is in that one's queue, else NULL */
     struct node node;
@@ -37,34 +37,35 @@ struct claim {
 /* ---- Leases ---- */
 
 static void lease_end(ust_device *device, struct resource *lease) {
-    ticket_release_all(device->system, &lease->liens);
+    ticket_release_all(device->system, &lease->exit_hooks);
     resource_free_handle(device, lease);
 }
 
 static void on_holder_end(void *notice) {
-    const struct letter *letter = notice;
-    ust_device *device = letter->data;
+    const struct envelope *envelope = notice;
+    ust_device *device = envelope->data;
     device_lock(device);
-    if (ticket_has_fired(device->system, letter->ticket)) /* not released or adopted meanwhile */
-        lease_end(device, device->resources.slots[letter->tag].resource);
+    if (ticket_has_fired(device->system, envelope->ticket)) /* not released or adopted meanwhile */
+        lease_end(device, device->resources.slots[envelope->tag].resource);
     device_leave(device, UST_OK);
 }
 
-static struct ticket *first_lien(const struct resource *lease) {
-    return OWNER(lease->liens.first, struct ticket, owned);
+static struct ticket *first_exit_hook(const struct resource *lease) {
+    return OWNER(lease->exit_hooks.first, struct ticket, owned);
 }
 
 static ust_status lease_bind(ust_device *device, struct resource *lease,
-                             const struct holder *holder) {
-    struct ticket *old = first_lien(lease);
-    ust_status status = lien_create(holder, &lease->liens, on_holder_end, device, lease->slot);
+                             const struct ticket_owner *holder) {
+    struct ticket *old = first_exit_hook(lease);
+    ust_status status =
+        exit_hook_create(holder, &lease->exit_hooks, on_holder_end, device, lease->slot);
     if (!status && old)
-        ticket_release(device->system, &lease->liens, old);
+        ticket_release(device->system, &lease->exit_hooks, old);
     return status;
 }
 
 /* It has no place yet, and no handle. */
-static ust_status lease_create(ust_device *device, const struct holder *holder,
+static ust_status lease_create(ust_device *device, const struct ticket_owner *holder,
                                struct resource **lease) {
     ust_status status = resource_create(device, RESOURCE_HOST, NULL, UST_NOWHERE, lease);
     if (!status && (status = lease_bind(device, *lease, holder)))
@@ -106,7 +107,7 @@ static void claim_dequeue(struct claim *claim, bool timed_out) {
 /* With a buffer for UST_OK. Does nothing more than dequeue a claim that has timed out. */
 static void claim_answer(struct claim *claim, struct resource *memory, ust_status status) {
     ust_device *device = claim->device;
-    struct letter *reply = ticket_claim(device->system, claim->reply);
+    struct envelope *reply = ticket_try_fire(device->system, claim->reply);
     if (claim->pool)
         claim_dequeue(claim, !reply);
     if (!reply)
@@ -118,7 +119,7 @@ static void claim_answer(struct claim *claim, struct resource *memory, ust_statu
         *(ust_buffer_pool_lease *)reply->data = lease_place(device, memory, claim->lease);
     }
     reply->status = status;
-    letter_post(device->system, reply);
+    envelope_post(device->system, reply);
 }
 
 static void on_claim_end(struct ticket_hook *hook, bool handled) {
@@ -127,7 +128,7 @@ static void on_claim_end(struct ticket_hook *hook, bool handled) {
     device_lock(device);
     if (claim->pool)
         claim_dequeue(claim, ticket_has_fired(device->system, claim->reply));
-    if (!(claim->granted && handled) && ticket_is(device->system, claim->lien, TICKET_ARMED)) {
+    if (!(claim->granted && handled) && ticket_is(device->system, claim->exit_hook, TICKET_ARMED)) {
         lease_end(device, claim->lease);
         device_advance(device);
     }
@@ -273,16 +274,16 @@ bool buffer_pool_next(ust_device *device, ust_buffer_pool *pool, ust_buffer_pool
 /* ---- Taking and giving back ---- */
 
 static ust_status find_holder(const ust_device *device, const ust_inbox *inbox,
-                              struct holder *holder) {
+                              struct ticket_owner *holder) {
     if (!inbox)
-        return holder_of_caller(device->system, holder);
-    *holder = inbox->holder;
+        return caller_as_owner(device->system, holder);
+    *holder = inbox->owner;
     return holder->system == device->system ? UST_OK : refuse_plainly(UST_E_FOREIGN);
 }
 
 /* Returns with the lock if it succeeds. */
 static ust_status enter_pool(ust_device *device, ust_buffer_pool pool, const ust_inbox *inbox,
-                             struct resource **memory, struct holder *holder) {
+                             struct resource **memory, struct ticket_owner *holder) {
     ust_status status = device_enter(device, UST_NOWHERE);
     if (status)
         return status;
@@ -295,8 +296,8 @@ static ust_status enter_pool(ust_device *device, ust_buffer_pool pool, const ust
 }
 
 /* Makes the claim's lease and its reply, which has no data until it is a grant. */
-static ust_status claim_prepare(struct claim *claim, const struct holder *holder, uint64_t tag,
-                                bool needs_timer, ust_ticket *handle) {
+static ust_status claim_prepare(struct claim *claim, const struct ticket_owner *holder,
+                                uint64_t tag, bool needs_timer, ust_ticket *handle) {
     ust_device *device = claim->device;
     ust_system *system = device->system;
     struct ticket *ticket = NULL;
@@ -306,7 +307,7 @@ static ust_status claim_prepare(struct claim *claim, const struct holder *holder
     status = ticket_create(holder, UST_MSG_REPLY, tag, device->actor.id,
                            sizeof(ust_buffer_pool_lease), &ticket);
     if (!status) {
-        struct letter *reply = atomic_load(&ticket->notice);
+        struct envelope *reply = atomic_load(&ticket->envelope);
         reply->data = NULL;
         reply->size = 0;
         if (needs_timer)
@@ -318,13 +319,14 @@ static ust_status claim_prepare(struct claim *claim, const struct holder *holder
         return status;
     }
     claim->reply = ticket_id(system, ticket);
-    claim->lien = ticket_id(system, first_lien(claim->lease));
+    claim->exit_hook = ticket_id(system, first_exit_hook(claim->lease));
     ticket->hook = &claim->hook;
     return UST_OK;
 }
 
-static ust_status acquire(ust_device *device, struct resource *memory, const struct holder *holder,
-                          ust_duration timeout, uint64_t tag, ust_ticket *ticket) {
+static ust_status acquire(ust_device *device, struct resource *memory,
+                          const struct ticket_owner *holder, ust_duration timeout, uint64_t tag,
+                          ust_ticket *ticket) {
     struct buffer_pool *pool = memory->pool;
     bool waits = !pool->info.available;
     struct claim *claim = heap_alloc(&device->system->heap, sizeof *claim);
@@ -357,7 +359,7 @@ ust_status ust_buffer_pool_acquire(ust_device *device, ust_buffer_pool pool, ust
     if (timeout < 0)
         return refuse(UST_E_INVALID, "the timeout is negative");
     struct resource *memory = NULL;
-    struct holder holder;
+    struct ticket_owner holder;
     ust_status status = enter_pool(device, pool, inbox, &memory, &holder);
     if (status)
         return status;
@@ -369,7 +371,7 @@ ust_status ust_buffer_pool_acquire(ust_device *device, ust_buffer_pool pool, ust
 ust_status ust_buffer_pool_try(ust_device *device, ust_buffer_pool pool, ust_inbox *inbox,
                                ust_buffer_pool_lease *lease) {
     struct resource *memory = NULL;
-    struct holder holder;
+    struct ticket_owner holder;
     ust_buffer_pool_lease taken = {0};
     ust_status status = options_write(lease, &taken, sizeof taken); /* so it cannot fail below */
     if (status || (status = enter_pool(device, pool, inbox, &memory, &holder)))
@@ -409,7 +411,7 @@ ust_status ust_buffer_pool_adopt(ust_device *device, ust_buffer buffer, ust_inbo
     if (status)
         return status;
     struct resource *lease = NULL;
-    struct holder holder;
+    struct ticket_owner holder;
     if (!(status = find_lease(device, buffer, &lease)) &&
         !(status = find_holder(device, inbox, &holder)))
         status = lease_bind(device, lease, &holder);

@@ -3,7 +3,7 @@
  * completions, and other actors get their turns in between. */
 #include <sched.h>
 
-#include "actor/spawn.h"
+#include "actor/api/spawn.h"
 #include "gpu/job.h"
 #include "supervision/supervisor.h"
 
@@ -36,7 +36,7 @@ static void begin_generation(ust_device *device) {
         }
     }
     if (++device->info.generation > 1 && device->options.restore) {
-        device->restorer = this_runner;
+        device->restorer = this_thread;
         device_unlock(device);
         device->options.restore(device->options.context, device);
         device_lock(device);

@@ -29,8 +29,8 @@ void device_nudge(ust_device *device, struct nudge *nudge) {
     if (nudge->queued || !nudge->actor)
         return;
     nudge->queued = true;
-    letter_embed(&nudge->letter, MSG_NUDGE, NULL);
-    message_post(device->system, nudge->actor, &nudge->letter.header);
+    envelope_embed(&nudge->envelope, MSG_NUDGE, NULL);
+    message_post(device->system, nudge->actor, &nudge->envelope.header);
 }
 
 void device_alarm_by(ust_device *device, ust_duration time) {
@@ -155,8 +155,8 @@ static ust_status read_options(ust_device_options *options, const ust_device_opt
     return UST_OK;
 }
 
-static void destroy(struct belonging *belonging) {
-    ust_device *device = OWNER(belonging, ust_device, belonging);
+static void destroy(struct attachment *attachment) {
+    ust_device *device = OWNER(attachment, ust_device, attachment);
     if (device->phase != DEVICE_CLOSED) { /* its actor never ran */
         device->phase = DEVICE_CLOSED;
         device_fail_waiting(device);
@@ -170,13 +170,13 @@ static void destroy(struct belonging *belonging) {
 
 static bool nudge_is_over(ust_system *system, const struct nudge *nudge) {
     return actor_is_gone(system, nudge->actor) &&
-           (!nudge->queued || letter_is_discarded(&nudge->letter));
+           (!nudge->queued || envelope_is_discarded(&nudge->envelope));
 }
 
 /* A nudge may lie in its actor's mailbox for a while after that has died. A restore hook that has
  * run may have kept the pointer. */
-static bool is_unused(struct belonging *belonging) {
-    ust_device *device = OWNER(belonging, ust_device, belonging);
+static bool is_unused(struct attachment *attachment) {
+    ust_device *device = OWNER(attachment, ust_device, attachment);
     ust_system *system = device->system;
     device_lock(device);
     bool unused = !(device->options.restore && device->info.generation > 1) &&
@@ -192,11 +192,11 @@ static bool is_unused(struct belonging *belonging) {
 /* The caller holds the system's walk_lock from the count to the last device. */
 ust_device *device_next(ust_system *system, const ust_device *previous) {
     pthread_mutex_lock(&system->lock);
-    struct node *node = previous ? previous->belonging.node.next : system->belongings.first;
-    while (node && OWNER(node, struct belonging, node)->destroy != destroy)
+    struct node *node = previous ? previous->attachment.node.next : system->attachments.first;
+    while (node && OWNER(node, struct attachment, node)->destroy != destroy)
         node = node->next;
     pthread_mutex_unlock(&system->lock);
-    return OWNER(node, ust_device, belonging.node);
+    return OWNER(node, ust_device, attachment.node);
 }
 
 size_t device_count(ust_system *system) {
@@ -210,8 +210,8 @@ static ust_device *create(ust_system *system, const ust_device_options *options)
     ust_device *device = heap_zalloc(&system->heap, sizeof *device);
     if (!device)
         return NULL;
-    device->belonging.destroy = destroy;
-    device->belonging.is_unused = is_unused;
+    device->attachment.destroy = destroy;
+    device->attachment.is_unused = is_unused;
     device->system = system;
     device->id = random_identity(device) >> 1 | 1; /* never UST_SCRATCH_ID */
     device->options = *options;
@@ -268,12 +268,12 @@ static ust_status open_device(ust_system *system, const ust_device_options *give
     if (!status)
         status = device_actor_spawn(device);
     if (status) {
-        destroy(&device->belonging);
+        destroy(&device->attachment);
         return status;
     }
-    system_adopt(system, &device->belonging);
+    system_attach(system, &device->attachment);
     if ((status = await_first_context(device, why, why_size)))
-        system_abandon(system, &device->belonging);
+        system_abandon(system, &device->attachment);
     else
         *opened = device;
     return status;

@@ -13,7 +13,7 @@
 
 #include <understudy/job.h>
 
-#include "actor/ward.h"
+#include "actor/lifecycle/child.h"
 #include "gpu/failure.h"
 #include "gpu/overlap.h"
 #include "gpu/resource.h"
@@ -25,7 +25,7 @@ enum { MSG_NUDGE = MSG_PRIVATE };
 struct nudge {
     uint64_t actor;
     bool queued;
-    struct letter letter;
+    struct envelope envelope;
 };
 
 /* A stream's waiting jobs. The service lane's are those of the restore hook. */
@@ -59,7 +59,7 @@ enum tree_phase { TREE_DOWN, TREE_UP, TREE_RETIRING };
 
 struct ust_device {
     /* Constant once open. */
-    struct belonging belonging;
+    struct attachment attachment;
     ust_system *system;
     uint64_t id;
     ust_device_options options;
@@ -94,10 +94,10 @@ struct ust_device {
     struct job *probe;       /* the one that does */
     struct job *wants_quiet; /* is to run alone on the active worker, once that has drained */
     struct list warm_ups;
-    struct runner *restorer;  /* is in the restore hook */
-    ust_duration alert_until; /* polling does not stop before this */
-    uint64_t polled_serial;   /* the latest job at the last poll */
-    ust_duration moved_at;    /* when a job was last sent or finished */
+    struct scheduler_thread *restorer; /* is in the restore hook */
+    ust_duration alert_until;          /* polling does not stop before this */
+    uint64_t polled_serial;            /* the latest job at the last poll */
+    ust_duration moved_at;             /* when a job was last sent or finished */
 
     struct list sources; /* wait to be compiled, but for the first */
     struct overlap overlap;
@@ -108,7 +108,7 @@ struct ust_device {
     uint64_t news; /* counts changes of health and generation */
 
     /* The DeviceActor's. */
-    struct ward *tree;
+    struct child_record *tree;
     enum tree_phase tree_phase;
     bool tree_busy; /* has an order to carry out */
     bool owes_report, may_report, retiring;
@@ -128,7 +128,7 @@ static inline void device_unlock(ust_device *device) {
 }
 
 static inline bool device_is_restoring_here(const ust_device *device) {
-    return device->restorer && device->restorer == this_runner;
+    return device->restorer && device->restorer == this_thread;
 }
 
 /* Whether what has been accepted may still run. */

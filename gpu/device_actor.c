@@ -1,8 +1,8 @@
-/* The DeviceActor. It is a keeper (actor/ward.h): the parent of the context's supervisor, and
- * perhaps a child of the user's. It has a thread of its own, since starting a process blocks,
- * deadlines must be kept however busy the pool is, and a worker dies with the thread that started
- * it. */
-#include "actor/spawn.h"
+/* The DeviceActor. It is a system actor (actor/lifecycle/child.h): the parent of the context's
+ * supervisor, and perhaps a child of the user's. It has a thread of its own, since starting a
+ * process blocks, deadlines must be kept however busy the pool is, and a worker dies with the
+ * thread that started it. */
+#include "actor/api/spawn.h"
 #include "base/fd.h"
 #include "gpu/compiler.h"
 #include "gpu/job.h"
@@ -87,19 +87,19 @@ ust_status ust_device_revive(ust_device *device) {
 
 /* ---- Its child and its parent ---- */
 
-static void order_tree(ust_device *device, enum order order, enum tree_phase phase) {
+static void order_tree(ust_device *device, enum child_command order, enum tree_phase phase) {
     device->tree_phase = phase;
     device->tree_busy = true;
-    ward_order(device->system, device->tree, order);
+    child_send_command(device->system, device->tree, order);
 }
 
 static void tend_tree(ust_device *device) {
     if (!device->tree || device->tree_busy)
         return;
     if (device->phase >= DEVICE_CLOSING)
-        order_tree(device, ORDER_RETIRE, TREE_RETIRING);
+        order_tree(device, COMMAND_RETIRE, TREE_RETIRING);
     else if (device->tree_phase == TREE_DOWN && device_takes_work(device))
-        order_tree(device, ORDER_BEGIN, TREE_UP);
+        order_tree(device, COMMAND_BEGIN, TREE_UP);
 }
 
 static void on_tree_done(ust_device *device) {
@@ -120,33 +120,33 @@ static void on_tree_failed(ust_device *device) {
 }
 
 /* A restart by its own supervisor leaves a healthy device as it is. */
-static void on_order(ust_device *device, struct ward *own) {
-    device->may_report = own->order == ORDER_BEGIN;
-    if (own->order == ORDER_RETIRE) {
+static void on_order(ust_device *device, struct child_record *own) {
+    device->may_report = own->command == COMMAND_BEGIN;
+    if (own->command == COMMAND_RETIRE) {
         device->retiring = true;
         drain(device);
         return;
     }
-    if (own->order == ORDER_BEGIN) {
-        ward_calm(device->system, own);
+    if (own->command == COMMAND_BEGIN) {
+        child_end_skipping(device->system, own);
         device->owes_report |= device->phase == DEVICE_CLOSED ||
                                (device->phase == DEVICE_FAILED && device->options.in_process);
         if (!device->options.in_process)
             revive(device);
     }
-    ward_done(device->system, own);
+    child_done(device->system, own);
 }
 
 /* Returns the status to die with, if the time has come. */
 static ust_status tend_parent(ust_device *device) {
-    struct ward *own = ward_own();
+    struct child_record *own = child_own_record();
     bool closed = device->phase == DEVICE_CLOSED;
     if (closed && !device->tree && (!own || device->retiring))
         return UST_EXIT;
     if (own && device->owes_report && device->may_report &&
         (closed || device->phase == DEVICE_FAILED)) {
         device->owes_report = device->may_report = false;
-        ward_report(device->system, own, closed ? UST_OK : UST_E_DEVICE_FAILED, false);
+        child_report(device->system, own, closed ? UST_OK : UST_E_DEVICE_FAILED, false);
     }
     return UST_OK;
 }
@@ -223,10 +223,10 @@ static void tend(ust_device *device) {
         next = MIN(next, due);
     }
     ust_duration now = clock_now();
-    bool hurried = actor_word(this_runner->actor) & ACTOR_HURRIED;
+    bool skips_mail = actor_word(this_thread->actor) & ACTOR_SKIPS_MAIL;
     if (device->phase == DEVICE_DRAINING) {
         next = MIN(next, device->drain_until);
-        if (hurried || now >= device->drain_until ||
+        if (skips_mail || now >= device->drain_until ||
             (!device->info.pending && !device->resources.requested))
             device_begin_closing(device);
     }
@@ -264,7 +264,7 @@ static ust_status receive(ust_system *system, void *state, const ust_message *me
             on_descriptor(device, &device->workers[message->tag], message->data);
         break;
     case MSG_ADOPT:
-        device->tree = (struct ward *)message->data;
+        device->tree = (struct child_record *)message->data;
         break;
     case MSG_DONE:
         on_tree_done(device);
@@ -272,8 +272,8 @@ static ust_status receive(ust_system *system, void *state, const ust_message *me
     case MSG_REPORT:
         on_tree_failed(device);
         break;
-    case MSG_ORDER:
-        on_order(device, (struct ward *)message->data);
+    case MSG_COMMAND:
+        on_order(device, (struct child_record *)message->data);
         break;
     case MSG_STOP:
         drain(device);
@@ -295,7 +295,7 @@ ust_status device_actor_spawn(ust_device *device) {
         UST_ACTOR(.receive = receive, .state = device, .pinned = true, .name = device->options.name,
                   .supervisor = device->options.supervisor, .restart_policy = UST_TRANSIENT,
                   .shutdown_timeout = UST_FOREVER),
-        ACTOR_KEEPER, &device->actor);
+        ACTOR_SYSTEM, &device->actor);
     device->device_nudge.actor = device->actor.id;
     device_unlock(device);
     return status;

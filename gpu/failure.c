@@ -1,11 +1,11 @@
-/* A completion's strings lie behind it in its letter. */
+/* A completion's strings lie behind it in its envelope. */
 #include "gpu/failure.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "actor/life.h"
+#include "actor/lifecycle/life.h"
 
 void failure_set(struct failure *failure, ust_status status) {
     failure_say(failure, status, "%s", status_text(status));
@@ -53,22 +53,22 @@ void failure_from_worker(struct failure *failure, const struct wire_error *error
 }
 
 uint32_t incarnation_for(ust_system *system, ust_actor actor) {
-    struct runner *runner = runner_in_actor(system);
-    return runner && runner->self == actor.id ? actor_incarnation(runner->actor) : 0;
+    struct scheduler_thread *thread = thread_in_actor(system);
+    return thread && thread->self == actor.id ? actor_incarnation(thread->actor) : 0;
 }
 
 ust_status completion_create(ust_system *system, ust_address address, size_t room,
-                             struct letter **completion) {
+                             struct envelope **completion) {
     *completion = NULL;
     if (!address.actor.system)
         return UST_OK;
-    struct letter *letter = notice_create(system, address.actor.id, UST_MSG_COMPLETION,
-                                          sizeof(ust_completion) + NAME_SIZE + room);
-    if (!letter)
+    struct envelope *envelope = envelope_create(system, address.actor.id, UST_MSG_COMPLETION,
+                                                sizeof(ust_completion) + NAME_SIZE + room);
+    if (!envelope)
         return UST_E_NO_MEMORY;
-    letter->tag = address.tag;
-    letter->incarnation = incarnation_for(system, address.actor);
-    *completion = letter;
+    envelope->tag = address.tag;
+    envelope->incarnation = incarnation_for(system, address.actor);
+    *completion = envelope;
     return UST_OK;
 }
 
@@ -82,16 +82,16 @@ static const char *append(char **cursor, const char *end, const char *text) {
     return start;
 }
 
-void completion_post(ust_system *system, struct letter **completion,
+void completion_post(ust_system *system, struct envelope **completion,
                      const struct verdict *verdict) {
-    struct letter *letter = *completion;
-    if (!letter)
+    struct envelope *envelope = *completion;
+    if (!envelope)
         return;
     *completion = NULL;
     const struct failure *failure = verdict->failure;
-    ust_completion *done = letter->data;
+    ust_completion *done = envelope->data;
     char *cursor = (char *)(done + 1);
-    const char *end = (char *)done + letter->size;
+    const char *end = (char *)done + envelope->size;
     *done = (ust_completion)UST_INIT(
         ust_completion, .outcome = verdict->outcome, .status = failure ? failure->status : UST_OK,
         .generation = verdict->generation, .attempts = verdict->attempts,
@@ -99,7 +99,7 @@ void completion_post(ust_system *system, struct letter **completion,
     done->driver_name = append(&cursor, end, failure ? failure->name : NULL);
     done->kernel = append(&cursor, end, verdict->kernel);
     done->detail = append(&cursor, end, verdict->detail);
-    letter->status = done->status;
-    letter->size = sizeof *done;
-    letter_post(system, letter);
+    envelope->status = done->status;
+    envelope->size = sizeof *done;
+    envelope_post(system, envelope);
 }

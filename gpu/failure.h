@@ -2,7 +2,7 @@
 #ifndef GPU_FAILURE_H
 #define GPU_FAILURE_H
 
-#include "actor/letter.h"
+#include "actor/message/envelope.h"
 #include "gpu/protocol.h"
 
 enum { CAUSE_SIZE = 512 };
@@ -26,7 +26,7 @@ void text_from_worker(char *into, size_t size, const char *from, size_t from_siz
 /* Allocates the completion of a request, with `room` bytes for its strings. `*completion` is NULL
  * if the address is nowhere. */
 ust_status completion_create(ust_system *system, ust_address address, size_t room,
-                             struct letter **completion);
+                             struct envelope **completion);
 
 struct verdict {
     ust_outcome outcome;
@@ -37,7 +37,8 @@ struct verdict {
 };
 
 /* Posts and clears `*completion`, if there is one. */
-void completion_post(ust_system *system, struct letter **completion, const struct verdict *verdict);
+void completion_post(ust_system *system, struct envelope **completion,
+                     const struct verdict *verdict);
 
 /* The incarnation that mail to `actor` is bound to: the caller's if it is the caller, else any. */
 uint32_t incarnation_for(ust_system *system, ust_actor actor);

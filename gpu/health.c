@@ -36,16 +36,16 @@ static void remove_subscriber(ust_device *device, struct subscriber *subscriber)
 
 /* Without memory it is told later, of the state then. */
 static bool tell(ust_device *device, struct subscriber *subscriber) {
-    struct letter *letter = notice_create(device->system, subscriber->address.actor.id,
-                                          UST_MSG_DEVICE, sizeof(ust_device_info));
-    if (!letter)
+    struct envelope *envelope = envelope_create(device->system, subscriber->address.actor.id,
+                                                UST_MSG_DEVICE, sizeof(ust_device_info));
+    if (!envelope)
         return false;
-    *(ust_device_info *)letter->data = health_info(device);
-    letter->tag = subscriber->address.tag;
-    letter->from = device->actor.id;
-    letter->incarnation = subscriber->incarnation;
+    *(ust_device_info *)envelope->data = health_info(device);
+    envelope->tag = subscriber->address.tag;
+    envelope->from = device->actor.id;
+    envelope->incarnation = subscriber->incarnation;
     subscriber->news = device->news;
-    letter_post(device->system, letter);
+    envelope_post(device->system, envelope);
     return true;
 }
 

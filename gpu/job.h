@@ -37,7 +37,7 @@ struct job {
     uint64_t acquitted_of; /* the latest incident for which it was */
     uint64_t incident;     /* a suspect's: the loss that it shares with the others */
     ust_address address;
-    struct letter *completion;
+    struct envelope *completion;
     ust_duration deadline;
     bool untried;            /* a suspect's: one of its kernels has never finished a job */
     ust_duration head_since; /* a suspect's, when its worker was lost */

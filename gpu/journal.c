@@ -33,16 +33,16 @@ void journal_finished(const ust_device *device, struct history *history,
 
 /* ---- The trace ---- */
 
-static void record(ust_device *device, struct tape *tape, struct event event) {
+static void record(ust_device *device, struct trace_buffer *buffer, struct event event) {
     event.actor = device->actor.id;
     if (system_traces(device->system))
-        tape_record(device->system, tape, event);
+        trace_record(device->system, buffer, event);
 }
 
 static void note(ust_device *device, uint32_t track, ust_duration start, ust_duration end,
                  const char *name, const char *detail) {
     record(
-        device, &device->system->fault_tape,
+        device, &device->system->fault_trace,
         (struct event){.start = start, .end = end, .name = name, .detail = detail, .type = track});
 }
 
@@ -58,7 +58,7 @@ static const char *name_of(const ust_device *device, const struct wire_span *spa
 /* The worker wrote it, so it may be nonsense. One far ahead would hide all the later ones. */
 void journal_span(ust_device *device, const struct wire_span *span) {
     if (system_traces(device->system) && span->lane < LANES && span->end < clock_now() + MOST_SKEW)
-        record(device, &device->system->work_tape,
+        record(device, &device->system->work_trace,
                (struct event){.start = span->start,
                               .end = span->end,
                               .name = name_of(device, span),

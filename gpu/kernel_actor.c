@@ -1,6 +1,6 @@
 /* The KernelActor: it feeds one stream. It is restarted with each context, and its waiting jobs are
  * kept in the device, so they and its handle outlast that. */
-#include "actor/spawn.h"
+#include "actor/api/spawn.h"
 #include "gpu/job.h"
 
 static ust_status receive(ust_system *system, void *state, const ust_message *message) {

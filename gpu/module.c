@@ -80,7 +80,7 @@ ust_status ust_kernel_find(ust_device *device, ust_module module, const char *na
     struct resource *resource = NULL;
     status = resource_find(device, module.device, module.id, KINDS_MODULE, &parent);
     if (!status && (resource = already_found(parent, name))) {
-        struct letter *completion = NULL;
+        struct envelope *completion = NULL;
         if (!(status = completion_create(device->system, address, strlen(name) + 1, &completion)))
             *kernel = (ust_kernel){device->id, resource_id(device, resource)};
         completion_post(device->system, &completion,

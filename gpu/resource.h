@@ -38,7 +38,7 @@ struct resource {
     uint32_t holders;  /* a bit for each worker that has it */
     uint32_t attempts; /* workers lost while making it */
     struct node planned;
-    struct letter *completion;
+    struct envelope *completion;
     ust_status refused_with;
     struct refusal *refusal; /* NULL if there was no memory for it */
 
@@ -55,7 +55,7 @@ struct resource {
     struct space space;   /* a slab's */
 
     struct buffer_pool *pool; /* if this host buffer is a pool's memory */
-    struct list liens;        /* a lease's one ticket, on its holder */
+    struct list exit_hooks;   /* a lease's one ticket, on its holder */
 
     /* A buffer is damaged when its context is lost, or a fault may have written to it. Each time
      * its epoch moves on, and jobs accepted before `good_since` may not use it. */

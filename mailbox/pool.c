@@ -219,18 +219,18 @@ void pool_cache_flush(struct pool_cache *cache) {
 }
 
 void pool_trim(struct pool_cache *cache) {
-    struct list doomed = {0};
+    struct list empty = {0};
     pthread_mutex_lock(&cache->lock);
     LIST_EACH (block, &cache->blocks, struct block, node) {
         if (block->seen_empty) {
             list_remove(&cache->blocks, &block->node);
-            list_append(&doomed, &block->node);
+            list_append(&empty, &block->node);
             cache->block_count--;
         }
         block->seen_empty = block->unused == ALL_UNUSED;
     }
     pthread_mutex_unlock(&cache->lock);
-    LIST_EACH (block, &doomed, struct block, node)
+    LIST_EACH (block, &empty, struct block, node)
         heap_free_block(cache->pool->heap, block);
 }
 

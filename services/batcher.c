@@ -8,7 +8,7 @@
 
 #include <understudy/batcher.h>
 
-#include "actor/system.h"
+#include "actor/core/system.h"
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/status.h"

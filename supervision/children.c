@@ -1,22 +1,22 @@
 /* A supervisor's children, its two queues, and the orders that empty them. */
-#include "actor/life.h"
-#include "actor/registry.h"
+#include "actor/core/registry.h"
+#include "actor/lifecycle/life.h"
 #include "base/clock.h"
 #include "supervision/supervisor.h"
 
-static struct ward *queued_ward(struct node *node) {
-    return OWNER(node, struct ward, custody.queued);
+static struct child_record *queued_child(struct node *node) {
+    return OWNER(node, struct child_record, status.queued);
 }
 
-static void unqueue(struct ward *child) {
-    if (child->custody.queue)
-        list_remove(child->custody.queue, &child->custody.queued);
-    child->custody.queue = NULL;
+static void unqueue(struct child_record *child) {
+    if (child->status.queue)
+        list_remove(child->status.queue, &child->status.queued);
+    child->status.queue = NULL;
 }
 
-static void enqueue(struct list *queue, struct node *before, struct ward *child) {
-    list_insert(queue, before, &child->custody.queued);
-    child->custody.queue = queue;
+static void enqueue(struct list *queue, struct node *before, struct child_record *child) {
+    list_insert(queue, before, &child->status.queued);
+    child->status.queue = queue;
 }
 
 static void cancel(const struct supervisor *supervisor, ust_ticket *ticket) {
@@ -29,169 +29,172 @@ static bool children_are_independent(const struct supervisor *supervisor) {
     return supervisor->strategy == UST_ONE_FOR_ONE && supervisor->phase <= SUPERVISOR_UP;
 }
 
-static bool is_stop(enum order order) {
-    return order == ORDER_HALT || order == ORDER_RETIRE;
+static bool is_stop(enum child_command command) {
+    return command == COMMAND_HALT || command == COMMAND_RETIRE;
 }
 
-bool child_is_stopping(const struct supervisor *supervisor, const struct ward *child) {
-    return child->custody.queue == &supervisor->to_stop ||
-           (child->custody.busy && is_stop(child->custody.order));
+bool child_is_stopping(const struct supervisor *supervisor, const struct child_record *child) {
+    return child->status.queue == &supervisor->to_stop ||
+           (child->status.busy && is_stop(child->status.command));
 }
 
-struct ward *child_find(const struct supervisor *supervisor, uint64_t id) {
+struct child_record *child_find(const struct supervisor *supervisor, uint64_t id) {
     ust_system *system = supervisor->system;
-    struct annex *annex = annex_at(system, id);
-    uint64_t parent = atomic_load(&annex->parent);
-    struct ward *ward = atomic_load(&annex->ward);
-    /* Last, so that the two above are this actor's. Then the ward is ours, and only we free it. */
+    struct actor_shared *shared = shared_at(system, id);
+    uint64_t parent = atomic_load(&shared->parent);
+    struct child_record *record = atomic_load(&shared->record);
+    /* Last, so that the two above are this actor's. Then the child record is ours, and only we free
+     * it. */
     uint64_t word = 0;
     bool alive = actor_check(system, actor_handle(system, id), &word) == UST_OK;
-    return alive && word & ACTOR_SUPERVISED && parent == this_runner->self && ward->custody.rank
-               ? ward
+    return alive && word & ACTOR_SUPERVISED && parent == this_thread->self && record->status.rank
+               ? record
                : NULL;
 }
 
 /* ---- Orders ---- */
 
-static bool is_starting_subtree(const struct ward *child) {
-    return child->is_supervisor && !is_stop(child->custody.order);
+static bool is_starting_subtree(const struct child_record *child) {
+    return child->is_supervisor && !is_stop(child->status.command);
 }
 
 /* Without the memory for this, only a hurry ends the wait for a subtree that cannot start. */
-static void press(const struct supervisor *supervisor, const struct ward *child) {
+static void press(const struct supervisor *supervisor, const struct child_record *child) {
     if (is_starting_subtree(child))
-        (void)control_post(supervisor->system, child->child, MSG_PRESS, 0, UST_OK);
+        (void)control_post(supervisor->system, child->id, MSG_PRESS, 0, UST_OK);
 }
 
 void children_press(const struct supervisor *supervisor) {
-    LIST_EACH (child, &supervisor->pending, struct ward, custody.pending)
+    LIST_EACH (child, &supervisor->pending, struct child_record, status.pending)
         press(supervisor, child);
 }
 
-void children_hurry(const struct supervisor *supervisor) {
-    LIST_EACH (child, &supervisor->pending, struct ward, custody.pending)
-        if (is_stop(child->custody.order))
-            actor_hurry(supervisor->system, child->child);
+void children_skip_mail(const struct supervisor *supervisor) {
+    LIST_EACH (child, &supervisor->pending, struct child_record, status.pending)
+        if (is_stop(child->status.command))
+            actor_skip_mail(supervisor->system, child->id);
 }
 
-static void give_order(struct supervisor *supervisor, struct ward *child, enum order order) {
-    child->custody.order = order;
-    child->custody.busy = true;
-    child->custody.recalled = false;
-    list_append(&supervisor->pending, &child->custody.pending);
-    supervisor->returning += order != ORDER_RETIRE;
-    ward_order(supervisor->system, child, order);
+static void give_command(struct supervisor *supervisor, struct child_record *child,
+                         enum child_command command) {
+    child->status.command = command;
+    child->status.busy = true;
+    child->status.recalled = false;
+    list_append(&supervisor->pending, &child->status.pending);
+    supervisor->returning += command != COMMAND_RETIRE;
+    child_send_command(supervisor->system, child, command);
     if (supervisor->pressed || is_finishing(supervisor))
         press(supervisor, child);
 }
 
 /* Returns false if the child is to be given no time. */
-static bool allow_time(const struct supervisor *supervisor, struct ward *child) {
-    if (!child->shutdown_timeout || is_hurried())
+static bool allow_time(const struct supervisor *supervisor, struct child_record *child) {
+    if (!child->shutdown_timeout || skips_mail())
         return false;
     return child->shutdown_timeout == UST_FOREVER ||
-           ust_after(supervisor->system, child->shutdown_timeout, child->child,
-                     &child->custody.timeout) == UST_OK;
+           ust_after(supervisor->system, child->shutdown_timeout, child->id,
+                     &child->status.timeout) == UST_OK;
 }
 
 /* A busy child stays queued. A subtree may never finish starting, so it is recalled from that. */
-static void stop_child(struct supervisor *supervisor, struct ward *child) {
-    struct custody *custody = &child->custody;
-    if (custody->busy) {
-        if (is_starting_subtree(child) && !custody->recalled)
-            custody->recalled =
-                control_post(supervisor->system, child->child, MSG_RECALL, 0, UST_OK) == UST_OK;
+static void stop_child(struct supervisor *supervisor, struct child_record *child) {
+    struct child_status *status = &child->status;
+    if (status->busy) {
+        if (is_starting_subtree(child) && !status->recalled)
+            status->recalled =
+                control_post(supervisor->system, child->id, MSG_RECALL, 0, UST_OK) == UST_OK;
         return;
     }
-    cancel(supervisor, &custody->timeout);
-    if (custody->standing == CHILD_UP && !allow_time(supervisor, child))
-        actor_hurry(supervisor->system, child->child);
+    cancel(supervisor, &status->timeout);
+    if (status->state == CHILD_UP && !allow_time(supervisor, child))
+        actor_skip_mail(supervisor->system, child->id);
     unqueue(child);
-    give_order(supervisor, child, custody->leaving ? ORDER_RETIRE : ORDER_HALT);
+    give_command(supervisor, child, status->leaving ? COMMAND_RETIRE : COMMAND_HALT);
 }
 
-static void start_child(struct supervisor *supervisor, struct ward *child) {
-    struct custody *custody = &child->custody;
-    bool resumes = custody->standing == CHILD_SUSPENDED;
+static void start_child(struct supervisor *supervisor, struct child_record *child) {
+    struct child_status *status = &child->status;
+    bool resumes = status->state == CHILD_SUSPENDED;
     if (!resumes) {
         if (has_run(child))
-            count_up(&annex_at(supervisor->system, child->child)->restarts);
-        custody->started_at = clock_now();
+            count_up(&shared_at(supervisor->system, child->id)->restarts);
+        status->started_at = clock_now();
     }
-    custody->standing = CHILD_UP;
+    status->state = CHILD_UP;
     unqueue(child);
-    give_order(supervisor, child, resumes ? ORDER_RESUME : ORDER_BEGIN);
-    if (custody->leaving) { /* removed before its turn came */
-        cancel(supervisor, &custody->timeout);
+    give_command(supervisor, child, resumes ? COMMAND_RESUME : COMMAND_BEGIN);
+    if (status->leaving) { /* removed before its turn came */
+        cancel(supervisor, &status->timeout);
         child_queue_stop(supervisor, child);
-    } else if (child->is_supervisor && !has_run(sibling_ward(custody->sibling.next))) {
-        supervisor->unsettled = child;
+    } else if (child->is_supervisor && !has_run(sibling_child(status->sibling.next))) {
+        supervisor->still_starting = child;
     }
 }
 
 /* ---- The queues ---- */
 
-void child_queue_stop(struct supervisor *supervisor, struct ward *child) {
-    cancel(supervisor, &child->custody.backoff);
+void child_queue_stop(struct supervisor *supervisor, struct child_record *child) {
+    cancel(supervisor, &child->status.backoff);
     unqueue(child);
     enqueue(&supervisor->to_stop, NULL, child);
-    if (supervisor->unsettled == child)
-        supervisor->unsettled = NULL;
+    if (supervisor->still_starting == child)
+        supervisor->still_starting = NULL;
     if (children_are_independent(supervisor))
         stop_child(supervisor, child);
 }
 
 /* A group halts last child first, so the place is nearly always at one end. */
-static void queue_start(struct supervisor *supervisor, struct ward *child) {
+static void queue_start(struct supervisor *supervisor, struct child_record *child) {
     struct list *queue = &supervisor->to_start;
     struct node *before = NULL;
     if (supervisor->strategy != UST_ONE_FOR_ONE && queue->last &&
-        queued_ward(queue->last)->custody.rank > child->custody.rank)
-        for (before = queue->first; queued_ward(before)->custody.rank < child->custody.rank;)
+        queued_child(queue->last)->status.rank > child->status.rank)
+        for (before = queue->first; queued_child(before)->status.rank < child->status.rank;)
             before = before->next;
     enqueue(queue, before, child);
 }
 
-void child_queue_resume(struct supervisor *supervisor, struct ward *child) {
+void child_queue_resume(struct supervisor *supervisor, struct child_record *child) {
     if (children_are_independent(supervisor))
         start_child(supervisor, child);
     else
         enqueue(&supervisor->to_start, supervisor->to_start.first, child);
 }
 
-void child_adopt(struct supervisor *supervisor, struct ward *child) {
-    child->custody.rank = ++supervisor->next_rank;
-    list_append(&supervisor->children, &child->custody.sibling);
-    child->custody.leaving = supervisor->phase == SUPERVISOR_RETIRING;
-    if (child->custody.leaving)
+void child_adopt(struct supervisor *supervisor, struct child_record *child) {
+    child->status.rank = ++supervisor->next_rank;
+    list_append(&supervisor->children, &child->status.sibling);
+    child->status.leaving = supervisor->phase == SUPERVISOR_RETIRING;
+    if (child->status.leaving)
         child_queue_stop(supervisor, child);
     else if (supervisor->phase == SUPERVISOR_UP)
         queue_start(supervisor, child);
 }
 
-void children_stop_from(struct supervisor *supervisor, struct ward *first) {
-    for (struct ward *child = first; child; child = sibling_ward(child->custody.sibling.next)) {
-        struct custody *custody = &child->custody;
-        custody->leaving |= supervisor->phase == SUPERVISOR_RETIRING ||
-                            (child->policy == UST_TEMPORARY && has_run(child));
+void children_stop_from(struct supervisor *supervisor, struct child_record *first) {
+    for (struct child_record *child = first; child;
+         child = sibling_child(child->status.sibling.next)) {
+        struct child_status *status = &child->status;
+        status->leaving |= supervisor->phase == SUPERVISOR_RETIRING ||
+                           (child->policy == UST_TEMPORARY && has_run(child));
         child_queue_stop(supervisor, child);
     }
 }
 
 void children_start(struct supervisor *supervisor) {
-    LIST_EACH (child, &supervisor->children, struct ward, custody.sibling)
+    LIST_EACH (child, &supervisor->children, struct child_record, status.sibling)
         if (!child_is_stopping(supervisor, child))
             queue_start(supervisor, child);
 }
 
 bool children_are_stalled(const struct supervisor *supervisor) {
-    const struct ward *next = queued_ward(supervisor->to_start.first);
-    return next && next->custody.backoff.system; /* only in a group is such a child queued */
+    const struct child_record *next = queued_child(supervisor->to_start.first);
+    return next && next->status.backoff.system; /* only in a group is such a child queued */
 }
 
 /* One that has never run keeps its turn to start, so that it gets its mail. */
-void child_remove(struct supervisor *supervisor, struct ward *child) {
-    child->custody.leaving = true;
+void child_remove(struct supervisor *supervisor, struct child_record *child) {
+    child->status.leaving = true;
     if (has_run(child) || child_is_stopping(supervisor, child) ||
         supervisor->phase > SUPERVISOR_UP || children_are_stalled(supervisor) ||
         !allow_time(supervisor, child))
@@ -200,35 +203,35 @@ void child_remove(struct supervisor *supervisor, struct ward *child) {
 
 /* Children join a supervisor one by one, so being started does not mean that it has them all.
  * Whoever added the `next` child here had added those before, and this order queues behind them. */
-static bool settle_before(struct supervisor *supervisor, const struct ward *next) {
-    struct ward *unsettled = supervisor->unsettled;
-    if (!unsettled ||
-        (next ? has_run(next) : !supervisor->owes_done || supervisor->settled_for_parent))
+static bool finish_starts_before(struct supervisor *supervisor, const struct child_record *next) {
+    struct child_record *still_starting = supervisor->still_starting;
+    if (!still_starting ||
+        (next ? has_run(next) : !supervisor->owes_done || supervisor->finished_for_parent))
         return false;
-    supervisor->awaited = unsettled;
-    if (!unsettled->custody.busy) {
-        supervisor->unsettled = next ? NULL : unsettled;
-        supervisor->settled_for_parent = !next;
-        give_order(supervisor, unsettled, ORDER_SETTLE);
+    supervisor->awaited = still_starting;
+    if (!still_starting->status.busy) {
+        supervisor->still_starting = next ? NULL : still_starting;
+        supervisor->finished_for_parent = !next;
+        give_command(supervisor, still_starting, COMMAND_FINISH_STARTS);
     }
     return true;
 }
 
 bool children_advance(struct supervisor *supervisor) {
-    struct ward *child = supervisor->awaited;
+    struct child_record *child = supervisor->awaited;
     if (child) {
-        if (child->custody.queue == &supervisor->to_stop)
+        if (child->status.queue == &supervisor->to_stop)
             stop_child(supervisor, child);
         return true;
     }
-    child = queued_ward(supervisor->to_stop.last);
+    child = queued_child(supervisor->to_stop.last);
     if (child && !children_are_independent(supervisor)) {
         supervisor->awaited = child;
         stop_child(supervisor, child);
         return true;
     }
-    child = queued_ward(supervisor->to_start.first);
-    if (settle_before(supervisor, child))
+    child = queued_child(supervisor->to_start.first);
+    if (finish_starts_before(supervisor, child))
         return true;
     if (child && !children_are_stalled(supervisor)) {
         supervisor->awaited = child;
@@ -237,50 +240,51 @@ bool children_advance(struct supervisor *supervisor) {
     return child || supervisor->returning;
 }
 
-static void queue_restart(struct supervisor *supervisor, struct ward *child) {
+static void queue_restart(struct supervisor *supervisor, struct child_record *child) {
     if (!children_are_independent(supervisor))
         queue_start(supervisor, child);
-    else if (!child->custody.backoff.system)
+    else if (!child->status.backoff.system)
         start_child(supervisor, child);
 }
 
-void child_timer_over(struct supervisor *supervisor, struct ward *child) {
-    struct custody *custody = &child->custody;
-    bool was_backoff = custody->backoff.system;
-    custody->backoff = custody->timeout = (ust_ticket){0};
+void child_timer_over(struct supervisor *supervisor, struct child_record *child) {
+    struct child_status *status = &child->status;
+    bool was_backoff = status->backoff.system;
+    status->backoff = status->timeout = (ust_ticket){0};
     if (was_backoff) {
-        if (!custody->queue && !custody->busy)
+        if (!status->queue && !status->busy)
             queue_restart(supervisor, child);
         return;
     }
-    registry_log(supervisor->system, UST_LOG_WARNING, child->child,
+    registry_log(supervisor->system, UST_LOG_WARNING, child->id,
                  "did not stop within its shutdown timeout", UST_OK);
-    if (custody->busy)
-        actor_hurry(supervisor->system, child->child);
+    if (status->busy)
+        actor_skip_mail(supervisor->system, child->id);
     else if (!child_is_stopping(supervisor, child)) /* removed, and its turn to start never came */
         child_queue_stop(supervisor, child);
 }
 
-void child_order_done(struct supervisor *supervisor, struct ward *child) {
-    struct custody *custody = &child->custody;
-    custody->busy = false;
-    list_remove(&supervisor->pending, &custody->pending);
-    cancel(supervisor, &custody->timeout);
+void child_command_done(struct supervisor *supervisor, struct child_record *child) {
+    struct child_status *status = &child->status;
+    status->busy = false;
+    list_remove(&supervisor->pending, &status->pending);
+    cancel(supervisor, &status->timeout);
     if (supervisor->awaited == child)
         supervisor->awaited = NULL;
-    if (custody->order == ORDER_RETIRE) {
+    if (status->command == COMMAND_RETIRE) {
         if (supervisor->last_owed == child)
-            supervisor->last_owed = sibling_ward(custody->sibling.prev);
+            supervisor->last_owed = sibling_child(status->sibling.prev);
         unqueue(child);
-        list_remove(&supervisor->children, &custody->sibling);
+        list_remove(&supervisor->children, &status->sibling);
         heap_free(&supervisor->system->heap, child);
         return;
     }
     supervisor->returning--;
-    if (custody->order == ORDER_HALT)
-        custody->standing = CHILD_DOWN;
-    if (custody->queue == &supervisor->to_stop && children_are_independent(supervisor))
+    if (status->command == COMMAND_HALT)
+        status->state = CHILD_DOWN;
+    if (status->queue == &supervisor->to_stop && children_are_independent(supervisor))
         stop_child(supervisor, child);
-    else if (custody->order == ORDER_HALT && supervisor->phase == SUPERVISOR_UP && !custody->queue)
+    else if (status->command == COMMAND_HALT && supervisor->phase == SUPERVISOR_UP &&
+             !status->queue)
         queue_restart(supervisor, child);
 }

@@ -1,13 +1,13 @@
 /* The answer to UST_ASK_CHILDREN. */
-#include "actor/ask.h"
+#include "actor/api/ask.h"
 #include "supervision/supervisor.h"
 
-static ust_child_state state_of(const struct supervisor *supervisor, const struct ward *child) {
+static ust_child_state state_of(const struct supervisor *supervisor,
+                                const struct child_record *child) {
     if (child_is_stopping(supervisor, child))
         return UST_CHILD_STOPPING;
-    bool starting = child->custody.busy && child->custody.order == ORDER_BEGIN;
-    return starting || child->custody.standing == CHILD_DOWN ? UST_CHILD_STARTING
-                                                             : UST_CHILD_RUNNING;
+    bool starting = child->status.busy && child->status.command == COMMAND_BEGIN;
+    return starting || child->status.state == CHILD_DOWN ? UST_CHILD_STARTING : UST_CHILD_RUNNING;
 }
 
 void children_list(const struct supervisor *supervisor, const ust_message *message) {
@@ -19,20 +19,20 @@ void children_list(const struct supervisor *supervisor, const ust_message *messa
         return;
     }
     size_t count = 0;
-    LIST_EACH (child, &supervisor->children, struct ward, custody.sibling)
+    LIST_EACH (child, &supervisor->children, struct child_record, status.sibling)
         count++;
-    struct letter *answer = notice_create(system, 0, UST_MSG_REPLY, count * room);
+    struct envelope *answer = envelope_create(system, 0, UST_MSG_REPLY, count * room);
     if (!answer) {
         ust_reply(system, request, UST_E_NO_MEMORY, NULL, 0);
         return;
     }
     char *entry = answer->data;
-    LIST_EACH (child, &supervisor->children, struct ward, custody.sibling) {
+    LIST_EACH (child, &supervisor->children, struct child_record, status.sibling) {
         ust_child_info info = UST_INIT(
-            ust_child_info, .actor = actor_handle(system, child->child),
+            ust_child_info, .actor = actor_handle(system, child->id),
             .state = state_of(supervisor, child), .restart_policy = child->policy,
-            .last_reason = child->custody.last_reason, .is_supervisor = child->is_supervisor,
-            .restarts = annex_at(system, child->child)->restarts);
+            .last_reason = child->status.last_reason, .is_supervisor = child->is_supervisor,
+            .restarts = shared_at(system, child->id)->restarts);
         options_fit(entry, room, &info, sizeof info);
         entry += room;
     }

@@ -1,21 +1,21 @@
 /* A supervisor's own life, and what it makes of its children's ends. */
 #include "supervision/supervisor.h"
 
-#include "actor/life.h"
-#include "actor/registry.h"
-#include "actor/spawn.h"
+#include "actor/api/spawn.h"
+#include "actor/core/registry.h"
+#include "actor/lifecycle/life.h"
 #include "base/random.h"
 
 static void stop_all(struct supervisor *supervisor, enum supervisor_phase phase) {
     supervisor->phase = phase;
     supervisor->next_phase = SUPERVISOR_UP;
     supervisor->last_owed = NULL;
-    children_stop_from(supervisor, sibling_ward(supervisor->children.first));
+    children_stop_from(supervisor, sibling_child(supervisor->children.first));
 }
 
 /* Children that have never run may hold accepted mail, so they are started first. */
 static void stop_in_order(struct supervisor *supervisor, enum supervisor_phase phase) {
-    struct ward *last = sibling_ward(supervisor->children.last);
+    struct child_record *last = sibling_child(supervisor->children.last);
     if (is_finishing(supervisor)) {
         supervisor->next_phase = phase;
     } else if (supervisor->phase == SUPERVISOR_UP && last && !has_run(last)) {
@@ -28,7 +28,7 @@ static void stop_in_order(struct supervisor *supervisor, enum supervisor_phase p
 }
 
 static enum supervisor_phase ending_phase(void) {
-    return ward_own() ? SUPERVISOR_ENDING : SUPERVISOR_RETIRING;
+    return child_own_record() ? SUPERVISOR_ENDING : SUPERVISOR_RETIRING;
 }
 
 static void fail(struct supervisor *supervisor, ust_status reason) {
@@ -52,7 +52,7 @@ static void on_stop_request(struct supervisor *supervisor, ust_status reason) {
 
 static void answer_parent(struct supervisor *supervisor) {
     if (supervisor->owes_done)
-        ward_done(supervisor->system, ward_own());
+        child_done(supervisor->system, child_own_record());
     supervisor->owes_done = supervisor->pressed = false;
 }
 
@@ -65,7 +65,7 @@ static void give_up_starts(struct supervisor *supervisor) {
 
 static void set_down(struct supervisor *supervisor, bool down) {
     supervisor->phase = down ? SUPERVISOR_DOWN : SUPERVISOR_UP;
-    atomic_store_explicit(&annex_at(supervisor->system, this_runner->self)->down, down,
+    atomic_store_explicit(&shared_at(supervisor->system, this_thread->self)->down, down,
                           memory_order_relaxed);
 }
 
@@ -73,7 +73,7 @@ static void begin(struct supervisor *supervisor) {
     set_down(supervisor, false);
     supervisor->reason = UST_E_SHUTDOWN;
     supervisor->budget.spent = 0;
-    ward_calm(supervisor->system, ward_own());
+    child_end_skipping(supervisor->system, child_own_record());
     children_start(supervisor);
     if (supervisor->stop_pending) {
         supervisor->stop_pending = false;
@@ -81,27 +81,27 @@ static void begin(struct supervisor *supervisor) {
     }
 }
 
-static void on_order(struct supervisor *supervisor, enum order order) {
+static void on_command(struct supervisor *supervisor, enum child_command command) {
     supervisor->owes_done = true;
-    supervisor->settled_for_parent = false;
-    if (order == ORDER_BEGIN)
+    supervisor->finished_for_parent = false;
+    if (command == COMMAND_BEGIN)
         begin(supervisor);
-    else if (order == ORDER_HALT && supervisor->phase != SUPERVISOR_DOWN)
+    else if (command == COMMAND_HALT && supervisor->phase != SUPERVISOR_DOWN)
         stop_in_order(supervisor, SUPERVISOR_HALTING);
-    else if (order == ORDER_RETIRE)
+    else if (command == COMMAND_RETIRE)
         stop_in_order(supervisor, SUPERVISOR_RETIRING);
 }
 
-static void restart(struct supervisor *supervisor, struct ward *child, bool forgiven) {
-    struct custody *custody = &child->custody;
+static void restart(struct supervisor *supervisor, struct child_record *child, bool forgiven) {
+    struct child_status *status = &child->status;
     struct budget *budget = &supervisor->budget;
     ust_duration now = clock_now();
     if (forgiven)
         budget->spent = 0;
-    if (forgiven || now - custody->started_at >= budget->max_backoff)
-        custody->streak = 0;
+    if (forgiven || now - status->started_at >= budget->max_backoff)
+        status->streak = 0;
     if (!forgiven && !budget_spend(budget, now)) {
-        registry_log(supervisor->system, UST_LOG_ERROR, this_runner->self, "gives up",
+        registry_log(supervisor->system, UST_LOG_ERROR, this_thread->self, "gives up",
                      UST_E_RESTART_LIMIT);
         fail(supervisor, UST_E_RESTART_LIMIT);
         return;
@@ -109,34 +109,34 @@ static void restart(struct supervisor *supervisor, struct ward *child, bool forg
     if (supervisor->strategy == UST_ONE_FOR_ONE)
         child_queue_stop(supervisor, child);
     else if (supervisor->strategy == UST_ONE_FOR_ALL)
-        children_stop_from(supervisor, sibling_ward(supervisor->children.first));
+        children_stop_from(supervisor, sibling_child(supervisor->children.first));
     else
         children_stop_from(supervisor, child);
-    ust_duration delay = budget_backoff(budget, custody->streak);
-    custody->streak += !forgiven && custody->streak < UINT32_MAX;
+    ust_duration delay = budget_backoff(budget, status->streak);
+    status->streak += !forgiven && status->streak < UINT32_MAX;
     if (delay) /* without the memory for a timer, it restarts at once */
-        (void)ust_after(supervisor->system, delay, child->child, &custody->backoff);
+        (void)ust_after(supervisor->system, delay, child->id, &status->backoff);
 }
 
 /* The hook is no part of this actor: a timer that it set, or a stash, would derail the supervisor.
  */
-static ust_verdict ask_decider(const struct supervisor *supervisor, const struct ward *child,
-                               ust_status reason) {
-    uint64_t self = this_runner->self;
-    this_runner->self = 0;
-    ust_verdict verdict = supervisor->decide(
-        supervisor->context, actor_handle(supervisor->system, child->child), reason);
-    this_runner->self = self;
+static ust_verdict ask_decider(const struct supervisor *supervisor,
+                               const struct child_record *child, ust_status reason) {
+    uint64_t self = this_thread->self;
+    this_thread->self = 0;
+    ust_verdict verdict = supervisor->decide(supervisor->context,
+                                             actor_handle(supervisor->system, child->id), reason);
+    this_thread->self = self;
     return verdict;
 }
 
-static ust_verdict judge(const struct supervisor *supervisor, const struct ward *child,
-                         ust_status reason) {
+static ust_verdict choose_verdict(const struct supervisor *supervisor,
+                                  const struct child_record *child, ust_status reason) {
     ust_verdict verdict = UST_VERDICT_RESTART;
     if (reason_is_failure(reason)) {
-        /* A keeper has said why already. */
-        if (!child->is_keeper && !supervisor->is_quiet)
-            registry_log(supervisor->system, UST_LOG_WARNING, child->child, "failed", reason);
+        /* A system actor has said why already. */
+        if (!child->is_system_actor && !supervisor->is_quiet)
+            registry_log(supervisor->system, UST_LOG_WARNING, child->id, "failed", reason);
         if (supervisor->decide)
             verdict = ask_decider(supervisor, child, reason);
     }
@@ -150,44 +150,45 @@ static ust_verdict judge(const struct supervisor *supervisor, const struct ward 
                                                                          : UST_VERDICT_RESTART;
 }
 
-static void on_report(struct supervisor *supervisor, struct ward *child, ust_status reason) {
-    child->custody.last_reason = reason;
+static void on_report(struct supervisor *supervisor, struct child_record *child,
+                      ust_status reason) {
+    child->status.last_reason = reason;
     if (reason_is_failure(reason))
-        atomic_store_explicit(&annex_at(supervisor->system, child->child)->last_failure, reason,
+        atomic_store_explicit(&shared_at(supervisor->system, child->id)->last_failure, reason,
                               memory_order_relaxed);
-    child->custody.standing = CHILD_SUSPENDED;
+    child->status.state = CHILD_SUSPENDED;
     if (child_is_stopping(supervisor, child)) {
         /* It is being halted anyway, but one that has finished its work must not come back. */
         if (child->policy == UST_TRANSIENT && !reason_is_failure(reason) &&
-            !child->custody.leaving) {
-            child->custody.leaving = true;
+            !child->status.leaving) {
+            child->status.leaving = true;
             child_queue_stop(supervisor, child);
         }
         return;
     }
-    ust_verdict verdict = judge(supervisor, child, reason);
+    ust_verdict verdict = choose_verdict(supervisor, child, reason);
     if (verdict == UST_VERDICT_RESUME) {
         child_queue_resume(supervisor, child);
     } else if (verdict == UST_VERDICT_STOP) {
-        child->custody.leaving = true;
+        child->status.leaving = true;
         child_queue_stop(supervisor, child);
     } else if (verdict == UST_VERDICT_ESCALATE) {
         fail(supervisor, reason);
     } else {
-        if (child->custody.busy) /* it ended while starting */
+        if (child->status.busy) /* it ended while starting */
             give_up_starts(supervisor);
         restart(supervisor, child, verdict == UST_VERDICT_FORGIVE);
     }
 }
 
 static void on_remove(struct supervisor *supervisor, uint64_t id) {
-    struct ward *child = child_find(supervisor, id);
-    if (child && !child->custody.leaving)
+    struct child_record *child = child_find(supervisor, id);
+    if (child && !child->status.leaving)
         child_remove(supervisor, child);
 }
 
 static bool owes_starts(const struct supervisor *supervisor) {
-    return supervisor->last_owed && !has_run(supervisor->last_owed) && !is_hurried();
+    return supervisor->last_owed && !has_run(supervisor->last_owed) && !skips_mail();
 }
 
 /* Returns the status to die with, if the time has come. */
@@ -204,7 +205,7 @@ static ust_status advance(struct supervisor *supervisor) {
     if (supervisor->phase == SUPERVISOR_RETIRING)
         return supervisor->reason ? supervisor->reason : UST_EXIT;
     if (supervisor->phase == SUPERVISOR_ENDING)
-        ward_report(supervisor->system, ward_own(), supervisor->reason, false);
+        child_report(supervisor->system, child_own_record(), supervisor->reason, false);
     if (supervisor->phase != SUPERVISOR_UP)
         set_down(supervisor, true);
     answer_parent(supervisor);
@@ -213,25 +214,25 @@ static ust_status advance(struct supervisor *supervisor) {
 
 static ust_status receive(ust_system *system, void *state, const ust_message *message) {
     struct supervisor *supervisor = state;
-    struct ward *ward = (struct ward *)message->data;
+    struct child_record *record = (struct child_record *)message->data;
     switch (message->type) {
     case MSG_ADOPT:
-        child_adopt(supervisor, ward);
+        child_adopt(supervisor, record);
         break;
     case MSG_REPORT:
-        on_report(supervisor, ward, message->status);
+        on_report(supervisor, record, message->status);
         break;
     case MSG_DONE:
-        child_order_done(supervisor, ward);
+        child_command_done(supervisor, record);
         break;
-    case MSG_ORDER:
-        on_order(supervisor, ward->order);
+    case MSG_COMMAND:
+        on_command(supervisor, record->command);
         break;
     case MSG_STOP:
         on_stop_request(supervisor, message->status);
         break;
-    case MSG_HURRY:
-        children_hurry(supervisor);
+    case MSG_SKIP_MAIL:
+        children_skip_mail(supervisor);
         break;
     case MSG_REMOVE:
         on_remove(supervisor, message->tag);
@@ -309,7 +310,7 @@ ust_status supervisor_spawn(ust_system *system, const ust_supervisor_options *op
         .name = options->name, .supervisor = options->supervisor,
         .restart_policy = options->restart_policy,
         .shutdown_timeout = options->shutdown_timeout ? options->shutdown_timeout : UST_FOREVER);
-    status = actor_spawn(system, &actor, ACTOR_KEEPER | ACTOR_SUPERVISOR, handle);
+    status = actor_spawn(system, &actor, ACTOR_SYSTEM | ACTOR_SUPERVISOR, handle);
     if (status)
         release(supervisor);
     return status;
@@ -332,7 +333,7 @@ ust_status ust_supervisor_remove(ust_system *system, ust_actor supervisor, ust_a
     if (status)
         return status;
     if (!(word & ACTOR_SUPERVISED) ||
-        atomic_load(&annex_at(system, child.id)->parent) != supervisor.id)
+        atomic_load(&shared_at(system, child.id)->parent) != supervisor.id)
         return refuse(UST_E_NOT_FOUND, "the actor is not a child of this supervisor");
     return control_post(system, supervisor.id, MSG_REMOVE, child.id, UST_OK);
 }

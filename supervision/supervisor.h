@@ -1,7 +1,7 @@
-/* A supervisor is a keeper (actor/ward.h) that never blocks. Events move children between two
- * queues, to stop and to start, and children_advance gives one order at a time: stops first, last
- * child first, then starts in order. It has no incarnations of its own: its restart is a halt and a
- * start of its children, which is why they keep their handles.
+/* A supervisor is a system actor (actor/lifecycle/child.h) that never blocks. Events move children
+ * between two queues, to stop and to start, and children_advance gives one order at a time: stops
+ * first, last child first, then starts in order. It has no incarnations of its own: its restart is
+ * a halt and a start of its children, which is why they keep their handles.
  *
  * Under one_for_one, what concerns a single child (its removal, restart or resumption) goes past
  * the queues, so several children may be busy with orders at once. */
@@ -10,7 +10,7 @@
 
 #include <understudy/supervisor.h>
 
-#include "actor/ward.h"
+#include "actor/lifecycle/child.h"
 #include "supervision/budget.h"
 
 enum {
@@ -27,8 +27,8 @@ enum supervisor_phase {
     SUPERVISOR_RETIRING /* retires its children, and then dies */
 };
 
-/* A child's `standing`. */
-enum standing { CHILD_DOWN, CHILD_UP, CHILD_SUSPENDED };
+/* A child's `state`. */
+enum state { CHILD_DOWN, CHILD_UP, CHILD_SUSPENDED };
 
 struct supervisor {
     ust_system *system;
@@ -46,25 +46,27 @@ struct supervisor {
 
     /* While it is up, the phase that a stop will take it to once `last_owed` has been started. */
     enum supervisor_phase next_phase;
-    struct ward *last_owed; /* the last child that joined before that stop and has never run */
-    bool pressed;           /* by MSG_PRESS, for its parent's latest order */
+    struct child_record
+        *last_owed; /* the last child that joined before that stop and has never run */
+    bool pressed;   /* by MSG_PRESS, for its parent's latest order */
 
     struct list children; /* by rank */
     struct list to_stop, to_start;
     struct list pending; /* the children that are busy with an order */
-    size_t returning;    /* how many of those orders are not ORDER_RETIRE */
+    size_t returning;    /* how many of those orders are not COMMAND_RETIRE */
     uint64_t next_rank;
-    struct ward *awaited;    /* the busy child that the queues wait for */
-    struct ward *unsettled;  /* a child supervisor, started, whose own children may not be */
-    bool settled_for_parent; /* `unsettled` has been asked since the parent's latest order */
+    struct child_record *awaited; /* the busy child that the queues wait for */
+    struct child_record
+        *still_starting;      /* a child supervisor, started, whose own children may not be */
+    bool finished_for_parent; /* `still_starting` has been asked since the parent's latest order */
 };
 
-static inline struct ward *sibling_ward(struct node *node) {
-    return OWNER(node, struct ward, custody.sibling);
+static inline struct child_record *sibling_child(struct node *node) {
+    return OWNER(node, struct child_record, status.sibling);
 }
 
-static inline bool has_run(const struct ward *child) {
-    return child && child->custody.started_at;
+static inline bool has_run(const struct child_record *child) {
+    return child && child->status.started_at;
 }
 
 /* It has been told to stop, and first starts the children that have never run. */
@@ -72,8 +74,8 @@ static inline bool is_finishing(const struct supervisor *supervisor) {
     return supervisor->next_phase > SUPERVISOR_UP;
 }
 
-static inline bool is_hurried(void) {
-    return actor_word(this_runner->actor) & ACTOR_HURRIED;
+static inline bool skips_mail(void) {
+    return actor_word(this_thread->actor) & ACTOR_SKIPS_MAIL;
 }
 
 /* As ust_supervisor_spawn. A `quiet` one leaves it to its children to log their failures. */
@@ -81,27 +83,27 @@ ust_status supervisor_spawn(ust_system *system, const ust_supervisor_options *op
                             ust_actor *handle);
 
 /* children.c */
-void child_adopt(struct supervisor *supervisor, struct ward *child);
+void child_adopt(struct supervisor *supervisor, struct child_record *child);
 /* NULL if it is not, or no longer, a child of the calling supervisor. */
-struct ward *child_find(const struct supervisor *supervisor, uint64_t id);
-bool child_is_stopping(const struct supervisor *supervisor, const struct ward *child);
+struct child_record *child_find(const struct supervisor *supervisor, uint64_t id);
+bool child_is_stopping(const struct supervisor *supervisor, const struct child_record *child);
 /* Has the child halted, or retired if it is `leaving`. */
-void child_queue_stop(struct supervisor *supervisor, struct ward *child);
-void child_remove(struct supervisor *supervisor, struct ward *child);
-void child_queue_resume(struct supervisor *supervisor, struct ward *child);
+void child_queue_stop(struct supervisor *supervisor, struct child_record *child);
+void child_remove(struct supervisor *supervisor, struct child_record *child);
+void child_queue_resume(struct supervisor *supervisor, struct child_record *child);
 /* Queues the stop of `first` and all after it. Temporary children leave. */
-void children_stop_from(struct supervisor *supervisor, struct ward *first);
+void children_stop_from(struct supervisor *supervisor, struct child_record *first);
 void children_start(struct supervisor *supervisor);
 /* Gives the next order, if there is one and none is outstanding. Returns whether work remains. */
 bool children_advance(struct supervisor *supervisor);
-void child_order_done(struct supervisor *supervisor, struct ward *child);
-void child_timer_over(struct supervisor *supervisor, struct ward *child);
+void child_command_done(struct supervisor *supervisor, struct child_record *child);
+void child_timer_over(struct supervisor *supervisor, struct child_record *child);
 /* Whether the next child to start must wait out a backoff. */
 bool children_are_stalled(const struct supervisor *supervisor);
 /* Sends MSG_PRESS to the subtrees that are starting. */
 void children_press(const struct supervisor *supervisor);
 /* Hurries the children that are stopping. */
-void children_hurry(const struct supervisor *supervisor);
+void children_skip_mail(const struct supervisor *supervisor);
 
 /* listing.c */
 void children_list(const struct supervisor *supervisor, const ust_message *message);

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "actor/registry.h"
-#include "actor/upkeep.h"
+#include "actor/core/registry.h"
+#include "actor/run/maintenance.h"
 #include "gpu/device.h"
 
 #define NO_ACTOR UINT32_MAX
@@ -22,7 +22,7 @@ static ust_actor_state state_of(const struct actor *actor, enum life life) {
 /* All but the name, which is left NULL if there is one. Returns false if the slot has no actor. */
 static bool read_slot(ust_system *system, uint32_t index, ust_actor_info *info) {
     const struct actor *actor = actor_at(system, index);
-    const struct annex *annex = annex_at(system, index);
+    const struct actor_shared *shared = shared_at(system, index);
     /* First: a death vacates the slot before it moves the generation on. */
     uint32_t generation = id_generation(actor_word(actor));
     enum life life = atomic_load(&actor->life); /* acquires from actor_set_life */
@@ -33,18 +33,18 @@ static bool read_slot(ust_system *system, uint32_t index, ust_actor_info *info) 
         ust_actor_info, .actor = actor_handle(system, id_make(generation, index)),
         .name = word & ACTOR_NAMED ? NULL : "",
         .role = word & ACTOR_SUPERVISOR ? UST_ROLE_SUPERVISOR : UST_ROLE_ACTOR,
-        .state = state_of(actor, life), .pinned = word_home(word) != HOME_POOL);
+        .state = state_of(actor, life), .pinned = word_affinity(word) != AFFINITY_POOL);
     info->depth = info->state == UST_ACTOR_IDLE ? 0 : -1;
     if (word & ACTOR_BOUNDED) {
-        uint32_t capacity = annex->capacity;
+        uint32_t capacity = shared->capacity;
         info->capacity = capacity == CAPACITY_UNLIMITED ? 0 : capacity;
-        info->depth = annex->depth;
+        info->depth = shared->depth;
     }
     if (word & ACTOR_SUPERVISED) {
-        info->supervisor = actor_handle(system, annex->parent);
-        info->restarts = annex->restarts;
-        info->last_failure = annex->last_failure;
-        if (life == LIFE_RUNNING && annex->down)
+        info->supervisor = actor_handle(system, shared->parent);
+        info->restarts = shared->restarts;
+        info->last_failure = shared->last_failure;
+        if (life == LIFE_RUNNING && shared->down)
             info->state = UST_ACTOR_RESTARTING;
     }
     return id_generation(actor_word(actor)) == generation;
@@ -93,12 +93,13 @@ static ust_actor_info *find(const ust_snapshot *snapshot, uint64_t id) {
     return found && found->actor.id == id ? found : NULL;
 }
 
-static void read_runner(ust_snapshot *snapshot, struct runner *runner) {
-    uint64_t running = atomic_load_explicit(&runner->running, memory_order_relaxed);
+static void read_thread(ust_snapshot *snapshot, struct scheduler_thread *thread) {
+    uint64_t running = atomic_load_explicit(&thread->running, memory_order_relaxed);
     ust_actor_info *info = find(snapshot, running);
-    snapshot->handled += atomic_load_explicit(&runner->handled, memory_order_relaxed);
+    snapshot->handled += atomic_load_explicit(&thread->handled, memory_order_relaxed);
     if (info)
-        info->state = upkeep_finds_stuck(runner, running) ? UST_ACTOR_STUCK : UST_ACTOR_RUNNING;
+        info->state =
+            maintenance_finds_stuck(thread, running) ? UST_ACTOR_STUCK : UST_ACTOR_RUNNING;
 }
 
 static bool read_pools(ust_device *device, struct device_entry *entry) {
@@ -132,7 +133,7 @@ static bool read_device(ust_device *device, ust_snapshot *snapshot) {
     const ust_actor_info *own = find(snapshot, device->actor.id);
     if (own && device->info.ready_at && device->phase != DEVICE_CLOSED) {
         struct device_entry *entry = &snapshot->devices[snapshot->device_count++];
-        entry->number = device->belonging.number;
+        entry->number = device->attachment.number;
         entry->actor = device->actor;
         entry->info = health_info(device);
         memcpy(entry->name, own->name, strlen(own->name));
@@ -207,9 +208,9 @@ ust_status ust_snapshot_take(ust_system *system, ust_snapshot **taken) {
     snapshot->heap = system->heap;
     snapshot->threads = system->options.threads;
     bool read = read_actors(system, snapshot);
-    struct runner *runner = NULL;
-    for (uint32_t i = 0; read && (runner = system_runner(system, i)); i++)
-        read_runner(snapshot, runner);
+    struct scheduler_thread *thread = NULL;
+    for (uint32_t i = 0; read && (thread = system_thread(system, i)); i++)
+        read_thread(snapshot, thread);
     if (!read || !read_devices(system, snapshot) || !sort_as_tree(snapshot)) {
         ust_snapshot_free(snapshot);
         return UST_E_NO_MEMORY;

@@ -1,5 +1,5 @@
-/* Starting and stopping a trace, and writing its tapes in the Trace Event Format. The handlers are
- * one process there, with a track for each thread, and each device is another. */
+/* Starting and stopping a trace, and writing its trace buffers in the Trace Event Format. The
+ * handlers are one process there, with a track for each thread, and each device is another. */
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
@@ -10,7 +10,7 @@
 
 #include <understudy/trace.h>
 
-#include "actor/registry.h"
+#include "actor/core/registry.h"
 #include "gpu/device.h"
 #include "watch/labels.h"
 #include "watch/text.h"
@@ -111,10 +111,10 @@ static const char *label_of_type(uint32_t type) {
     return "runtime";
 }
 
-static void add_handler(struct writer *writer, const struct event *event, uint32_t thread,
+static void add_handler(struct writer *writer, const struct event *event, uint32_t track,
                         bool finished) {
     struct text *text = &writer->text;
-    begin_event(writer, HANDLERS, thread, event->start, MAX(event->end, event->start + 1));
+    begin_event(writer, HANDLERS, track, event->start, MAX(event->end, event->start + 1));
     add_actor_name(writer, event);
     text_add(text, ",\"args\":{\"actor\":\"" ID_FORMAT "\",\"messages\":%u,%s",
              ID_PARTS(event->actor), event->count, finished ? "" : "\"unfinished\":true,");
@@ -157,45 +157,45 @@ static void add_device_event(struct writer *writer, const struct event *event) {
 }
 
 /* The place of its oldest event. Once this has had the lock, nothing more is recorded. */
-static uint64_t settle(struct writer *writer, struct tape *tape) {
-    pthread_mutex_lock(&tape->lock);
-    uint64_t oldest = tape->written - MIN(tape->written, tape->length);
-    writer->dropped += oldest + tape->lost;
-    pthread_mutex_unlock(&tape->lock);
+static uint64_t settle(struct writer *writer, struct trace_buffer *buffer) {
+    pthread_mutex_lock(&buffer->lock);
+    uint64_t oldest = buffer->written - MIN(buffer->written, buffer->length);
+    writer->dropped += oldest + buffer->lost;
+    pthread_mutex_unlock(&buffer->lock);
     return oldest;
 }
 
-static const struct event *event_at(const struct tape *tape, uint64_t place) {
-    return place < tape->written ? &tape->events[place % tape->length] : NULL;
+static const struct event *event_at(const struct trace_buffer *buffer, uint64_t place) {
+    return place < buffer->written ? &buffer->events[place % buffer->length] : NULL;
 }
 
-static void add_thread(struct writer *writer, struct runner *runner, uint32_t thread) {
-    uint64_t place = settle(writer, &runner->tape);
+static void add_thread(struct writer *writer, struct scheduler_thread *thread, uint32_t track) {
+    uint64_t place = settle(writer, &thread->trace);
     struct event latest;
-    bool unfinished = tape_find_unfinished(runner, &latest);
-    if (!runner->tape.written && !unfinished)
+    bool unfinished = trace_find_unfinished(thread, &latest);
+    if (!thread->trace.written && !unfinished)
         return;
-    begin_naming(&writer->text, "thread", HANDLERS, track_id(HANDLERS, thread));
-    text_add(&writer->text, "\"%s %u\"}}", runner->home == HOME_POOL ? "pool" : "pinned",
-             runner->index);
-    for (const struct event *event; !writer->status && (event = event_at(&runner->tape, place));
+    begin_naming(&writer->text, "thread", HANDLERS, track_id(HANDLERS, track));
+    text_add(&writer->text, "\"%s %u\"}}", thread->affinity == AFFINITY_POOL ? "pool" : "pinned",
+             thread->index);
+    for (const struct event *event; !writer->status && (event = event_at(&thread->trace, place));
          place++)
-        add_handler(writer, event, thread, true);
+        add_handler(writer, event, track, true);
     if (unfinished) {
         char name[UST_MAX_NAME + 1];
         latest.name = registry_copy_name(writer->system, latest.actor, name) ? name : NULL;
-        add_handler(writer, &latest, thread, false);
+        add_handler(writer, &latest, track, false);
     }
 }
 
-/* The two tapes share the streams' tracks, so they are merged. */
+/* The two trace buffers share the streams' tracks, so they are merged. */
 static void add_devices(struct writer *writer) {
     const ust_system *system = writer->system;
-    uint64_t work_place = settle(writer, &writer->system->work_tape);
-    uint64_t fault_place = settle(writer, &writer->system->fault_tape);
+    uint64_t work_place = settle(writer, &writer->system->work_trace);
+    uint64_t fault_place = settle(writer, &writer->system->fault_trace);
     while (!writer->status) {
-        const struct event *work = event_at(&system->work_tape, work_place);
-        const struct event *fault = event_at(&system->fault_tape, fault_place);
+        const struct event *work = event_at(&system->work_trace, work_place);
+        const struct event *fault = event_at(&system->fault_trace, fault_place);
         if (!work && !fault)
             return;
         bool works = work && (!fault || work->start <= fault->end);
@@ -209,7 +209,7 @@ static void add_cast(struct writer *writer, ust_device *device, size_t place) {
     struct cast *cast = &writer->casts[place];
     char name[sizeof device->info.name + 32];
     device_lock(device);
-    snprintf(name, sizeof name, "device %zu: %s", device->belonging.number, device->info.name);
+    snprintf(name, sizeof name, "device %zu: %s", device->attachment.number, device->info.name);
     cast->device = device->actor.id;
     cast->supervisor = device->supervisor.id;
     cast->context = device->context_nudge.actor;
@@ -243,9 +243,9 @@ static ust_status write_trace(ust_system *system, int fd) {
         heap_free(&system->heap, writer.text.bytes);
         return UST_E_NO_MEMORY;
     }
-    struct runner *runner = NULL;
-    for (uint32_t i = 0; (runner = system_runner(system, i)); i++)
-        add_thread(&writer, runner, i);
+    struct scheduler_thread *thread = NULL;
+    for (uint32_t i = 0; (thread = system_thread(system, i)); i++)
+        add_thread(&writer, thread, i);
     add_devices(&writer);
     text_add(&writer.text,
              "\n],\"displayTimeUnit\":\"ns\",\"otherData\":{\"dropped\":%" PRIu64 "}}\n",
@@ -285,8 +285,8 @@ ust_status ust_trace_start(ust_system *system, const ust_trace_options *options)
     } else {
         system->has_trace = true;
         system->trace_began_at = clock_now();
-        atomic_store(&system->tape_length, given.events ? (uint32_t)given.events : DEFAULT_EVENTS);
-        system_each_runner(system, runner_alert); /* a turn under way would not look again */
+        atomic_store(&system->trace_length, given.events ? (uint32_t)given.events : DEFAULT_EVENTS);
+        system_each_thread(system, thread_alert); /* a turn under way would not look again */
     }
     pthread_mutex_unlock(&system->trace_lock);
     return status;
@@ -297,13 +297,13 @@ static ust_status end_trace(ust_system *system, const int *fd) {
     if (!system)
         return refuse_null_system();
     pthread_mutex_lock(&system->trace_lock);
-    atomic_store(&system->tape_length, 0);
+    atomic_store(&system->trace_length, 0);
     ust_status status =
         system->has_trace ? UST_OK : refuse(UST_E_INVALID, "the system has no trace");
     if (!status && fd)
         status = write_without_sigpipe(system, *fd);
     if (!status) {
-        tapes_clear(system);
+        trace_clear_all(system);
         system->has_trace = false;
     }
     pthread_mutex_unlock(&system->trace_lock);

@@ -2,15 +2,15 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/bell.h"
 #include "base/clock.h"
+#include "base/event_count.h"
 #include "gpu/backend/host_context.h"
 
-#define FAULT_CHECK UST_MS(100) /* a crashed stream rings no bell */
+#define FAULT_CHECK UST_MS(100) /* a crashed stream rings no event count */
 
 struct backend_event {
     _Atomic ust_duration reached_at; /* the worker clears it, and the stream's thread sets it */
-    struct bell bell;
+    struct event_count wakeup;
 };
 
 struct call_task {
@@ -48,7 +48,7 @@ static void destroy(struct backend *backend, struct backend_event *event) {
 static void reach(void *argument) {
     struct backend_event *event = argument;
     atomic_store(&event->reached_at, clock_now());
-    bell_ring(&event->bell);
+    event_count_signal(&event->wakeup);
 }
 
 static int record(struct backend *backend, struct backend_stream *stream,
@@ -64,12 +64,12 @@ static int query(struct backend *backend, struct backend_event *event, bool *rea
 
 static int await(struct backend *backend, struct backend_event *event) {
     for (;;) {
-        uint32_t seen = bell_read(&event->bell);
+        uint32_t seen = event_count_read(&event->wakeup);
         bool reached = false;
         int fault = query(backend, event, &reached);
         if (fault || reached)
             return fault;
-        bell_wait(&event->bell, seen, clock_deadline(FAULT_CHECK));
+        event_count_wait(&event->wakeup, seen, clock_deadline(FAULT_CHECK));
     }
 }
 

@@ -5,9 +5,9 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#include "base/bell.h"
 #include "base/clock.h"
 #include "base/compiler.h"
+#include "base/event_count.h"
 #include "base/thread.h"
 #include "gpu/backend/crash.h"
 
@@ -16,7 +16,7 @@
 struct backend_stream {
     _Atomic int *fault;
     pthread_t thread;
-    struct bell bell;
+    struct event_count wakeup;
     _Atomic size_t unfinished; /* the worker adds; the stream's thread takes */
 
     pthread_mutex_t lock;
@@ -33,7 +33,7 @@ static void on_crash(void *context, int error) {
 /* NULL once the stream is closing and empty. */
 static struct host_task *next_task(struct backend_stream *stream) {
     for (;;) {
-        uint32_t seen = bell_read(&stream->bell);
+        uint32_t seen = event_count_read(&stream->wakeup);
         pthread_mutex_lock(&stream->lock);
         struct host_task *task = OWNER(list_shift(&stream->tasks), struct host_task, node);
         bool closing = stream->closing;
@@ -41,9 +41,9 @@ static struct host_task *next_task(struct backend_stream *stream) {
         if (task || closing)
             return task;
         ust_duration until = clock_deadline(SPIN_TIME);
-        while (bell_read(&stream->bell) == seen && clock_now() < until)
+        while (event_count_read(&stream->wakeup) == seen && clock_now() < until)
             sched_yield();
-        bell_wait(&stream->bell, seen, UST_FOREVER);
+        event_count_wait(&stream->wakeup, seen, UST_FOREVER);
     }
 }
 
@@ -78,7 +78,7 @@ void host_stream_destroy(struct backend_stream *stream) {
     pthread_mutex_lock(&stream->lock);
     stream->closing = true;
     pthread_mutex_unlock(&stream->lock);
-    bell_ring(&stream->bell);
+    event_count_signal(&stream->wakeup);
     pthread_join(stream->thread, NULL);
     free(stream);
 }
@@ -90,7 +90,7 @@ void host_stream_push_all(struct backend_stream *stream, struct host_task *const
     for (size_t i = 0; i < count; i++)
         list_append(&stream->tasks, &tasks[i]->node);
     pthread_mutex_unlock(&stream->lock);
-    bell_ring(&stream->bell);
+    event_count_signal(&stream->wakeup);
 }
 
 int host_stream_synchronize(struct backend_stream *stream) {

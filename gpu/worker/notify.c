@@ -2,7 +2,7 @@
  * number on. None of them reports a fault, which the loop finds by querying the stream. */
 #include <stdlib.h>
 
-#include "base/bell.h"
+#include "base/event_count.h"
 #include "base/thread.h"
 #include "gpu/worker/server.h"
 
@@ -21,7 +21,7 @@ struct notifier {
     ust_duration polled_at;
 
     pthread_t waiter;
-    struct bell bell;
+    struct event_count wakeup;
     _Atomic bool closing;
     struct mark marks[LANE_STEPS];
 };
@@ -43,12 +43,12 @@ static void *wait_for_marks(void *argument) {
     struct notifier *notifier = argument;
     const struct server *server = notifier->server;
     for (;;) {
-        uint32_t seen = bell_read(&notifier->bell);
+        uint32_t seen = event_count_read(&notifier->wakeup);
         struct mark *mark = oldest_mark(notifier);
         if (atomic_load(&notifier->closing))
             return NULL;
         if (!mark) {
-            bell_wait(&notifier->bell, seen, UST_FOREVER);
+            event_count_wait(&notifier->wakeup, seen, UST_FOREVER);
             continue;
         }
         (void)server->ops->events->await(server->backend, mark->event);
@@ -97,7 +97,7 @@ int notify_arm(struct server *server, size_t index) {
     if (notify == UST_NOTIFY_EVENT && !oldest_mark(notifier))
         notifier->polled_at = clock_now();
     atomic_fetch_add(&notifier->armed, 1); /* releases the mark to the waiter */
-    bell_ring(&notifier->bell);
+    event_count_signal(&notifier->wakeup);
     return 0;
 }
 
@@ -130,7 +130,7 @@ void notify_close(struct server *server, struct server_lane *lane) {
         return;
     if (server->greeting.notify == UST_NOTIFY_SYNCHRONIZE) {
         atomic_store(&notifier->closing, true);
-        bell_ring(&notifier->bell);
+        event_count_signal(&notifier->wakeup);
         pthread_join(notifier->waiter, NULL);
     }
     for (size_t i = 0; i < LANE_STEPS; i++)

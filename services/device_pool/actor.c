@@ -1,6 +1,6 @@
-/* The pool's actor, and the steps that all calls share. It is a keeper (actor/ward.h), so that it
- * can go on passing completions after it is told to stop. */
-#include "actor/spawn.h"
+/* The pool's actor, and the steps that all calls share. It is a system actor
+ * (actor/lifecycle/child.h), so that it can go on passing completions after it is told to stop. */
+#include "actor/api/spawn.h"
 #include "base/clock.h"
 #include "services/device_pool/pool.h"
 
@@ -29,7 +29,7 @@ static void nudge(ust_device_pool *pool) {
     if (pool->nudged)
         return;
     pool->nudged = true;
-    letter_embed(&pool->nudge, MSG_POOL_NUDGE, NULL);
+    envelope_embed(&pool->nudge, MSG_POOL_NUDGE, NULL);
     message_post(pool->system, pool->actor.id, &pool->nudge.header);
 }
 
@@ -77,13 +77,13 @@ static void close_members(ust_device_pool *pool, bool kills) {
 }
 
 static void tend_closing(ust_device_pool *pool) {
-    bool hurried = actor_word(this_runner->actor) & ACTOR_HURRIED;
-    bool overdue = hurried || clock_now() >= pool->drain_until;
+    bool skips_mail = actor_word(this_thread->actor) & ACTOR_SKIPS_MAIL;
+    bool overdue = skips_mail || clock_now() >= pool->drain_until;
     bool idle = list_empty(&pool->accepted);
     if (overdue || idle)
         pool->phase = POOL_CLOSING;
     if (pool->phase == POOL_CLOSING)
-        close_members(pool, hurried || (overdue && !idle));
+        close_members(pool, skips_mail || (overdue && !idle));
     if (idle && pool->dead == pool->everyone)
         pool->phase = POOL_CLOSED;
 }
@@ -139,6 +139,6 @@ static ust_status receive(ust_system *system, void *state, const ust_message *me
 }
 
 ust_status device_pool_spawn(ust_device_pool *pool) {
-    return actor_spawn(pool->system, UST_ACTOR(.receive = receive, .state = pool), ACTOR_KEEPER,
+    return actor_spawn(pool->system, UST_ACTOR(.receive = receive, .state = pool), ACTOR_SYSTEM,
                        &pool->actor);
 }

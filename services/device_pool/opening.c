@@ -122,8 +122,8 @@ static void close_and_wait(ust_system *system, ust_actor actor) {
     (void)ust_join(system, actor, UNDO_PATIENCE, NULL);
 }
 
-static void destroy(struct belonging *belonging) {
-    ust_device_pool *pool = OWNER(belonging, ust_device_pool, belonging);
+static void destroy(struct attachment *attachment) {
+    ust_device_pool *pool = OWNER(attachment, ust_device_pool, attachment);
     pool->count = 0; /* the members may be gone, and free their own handles */
     while (pool->accepted.last)
         task_free(pool, OWNER(pool->accepted.last, struct task, accepted));
@@ -134,10 +134,10 @@ static void destroy(struct belonging *belonging) {
     heap_free(&pool->system->heap, pool);
 }
 
-static bool is_unused(struct belonging *belonging) {
-    const ust_device_pool *pool = OWNER(belonging, ust_device_pool, belonging);
+static bool is_unused(struct attachment *attachment) {
+    const ust_device_pool *pool = OWNER(attachment, ust_device_pool, attachment);
     return actor_is_gone(pool->system, pool->actor.id) &&
-           (!pool->nudged || letter_is_discarded(&pool->nudge));
+           (!pool->nudged || envelope_is_discarded(&pool->nudge));
 }
 
 static ust_status take_streams(const ust_device_pool *pool, struct member *member) {
@@ -154,8 +154,8 @@ static ust_status create(ust_system *system, struct plan *plan, ust_device_pool 
     if (!pool)
         return UST_E_NO_MEMORY;
     const ust_device_options *each = &plan->openers[0].device->options; /* with the defaults */
-    pool->belonging.destroy = destroy;
-    pool->belonging.is_unused = is_unused;
+    pool->attachment.destroy = destroy;
+    pool->attachment.is_unused = is_unused;
     pool->system = system;
     pool->id = random_identity(pool) >> 1 | 1; /* never UST_SCRATCH_ID */
     pool->placement = plan->options.placement;
@@ -172,10 +172,10 @@ static ust_status create(ust_system *system, struct plan *plan, ust_device_pool 
         status = take_streams(pool, &pool->members[i]);
     }
     if (status || (status = device_pool_spawn(pool))) {
-        destroy(&pool->belonging);
+        destroy(&pool->attachment);
         return status;
     }
-    system_adopt(system, &pool->belonging);
+    system_attach(system, &pool->attachment);
     for (uint32_t i = 0; !status && i < pool->count; i++)
         status = ust_device_subscribe(pool->members[i].device, UST_TO(pool->actor, i));
     if (!status) {
@@ -184,7 +184,7 @@ static ust_status create(ust_system *system, struct plan *plan, ust_device_pool 
     }
     close_and_wait(system, pool->actor);
     plan->members_in_use = !actor_is_gone(system, pool->actor.id);
-    system_abandon(system, &pool->belonging);
+    system_abandon(system, &pool->attachment);
     return status;
 }
 
@@ -208,7 +208,7 @@ static ust_status open_pool(ust_system *system, uint32_t count,
         if (device)
             close_and_wait(system, ust_device_actor(device));
         if (device && !plan->members_in_use)
-            system_abandon(system, &device->belonging);
+            system_abandon(system, &device->attachment);
     }
     heap_free(&system->heap, plan);
     return status;

@@ -9,7 +9,7 @@
 
 #include <understudy/device_pool.h>
 
-#include "actor/letter.h"
+#include "actor/message/envelope.h"
 
 typedef uint64_t member_set;
 _Static_assert(UST_MAX_DEVICE_POOL_SIZE == 64, "a member_set has a bit for each member");
@@ -103,7 +103,7 @@ struct task {
     enum task_kind kind;
     struct node accepted, queued;
     struct list *queue; /* the one that `queued` is in, or NULL */
-    struct letter *completion;
+    struct envelope *completion;
     bool silent;  /* nobody is sent the completion */
     bool counted; /* in `pending` */
     enum rank rank;
@@ -132,7 +132,7 @@ enum { STAGES = 2, MSG_POOL_NUDGE = MSG_PRIVATE };
 
 struct ust_device_pool {
     /* Constant once open. */
-    struct belonging belonging;
+    struct attachment attachment;
     ust_system *system;
     uint64_t id;
     ust_actor actor;
@@ -162,7 +162,7 @@ struct ust_device_pool {
     bool retries; /* something was refused for want of room, and no message will say when */
 
     /* The actor's. */
-    struct letter nudge;
+    struct envelope nudge;
     bool nudged, ticking;
     ust_duration drain_until;
     member_set watched, stopped, killed, dead;

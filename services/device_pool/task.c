@@ -115,10 +115,10 @@ void task_note(struct task *task, uint64_t from, const ust_completion *answer) {
     if (rank <= task->rank)
         return;
     task->rank = rank;
-    struct letter *letter = task->completion;
-    ust_completion *noted = letter->data;
+    struct envelope *envelope = task->completion;
+    ust_completion *noted = envelope->data;
     char *cursor = (char *)(noted + 1);
-    const char *end = (char *)noted + letter->size;
+    const char *end = (char *)noted + envelope->size;
     *noted = *answer;
     const char **texts[] = {&noted->driver_name, &noted->kernel, &noted->detail};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
@@ -127,8 +127,8 @@ void task_note(struct task *task, uint64_t from, const ust_completion *answer) {
         *texts[i] = cursor;
         cursor += strlen(cursor) + 1;
     }
-    letter->status = answer->status;
-    letter->from = from;
+    envelope->status = answer->status;
+    envelope->from = from;
 }
 
 void task_note_refusal(struct task *task, ust_status status) {
@@ -164,7 +164,7 @@ static bool is_to_be_kept(const struct task *task) {
 void task_end(ust_device_pool *pool, struct task *task) {
     if (!task->rank)
         task_note(task, 0, UST_REF(ust_completion, .outcome = UST_DONE));
-    struct letter *letter = task->completion;
+    struct envelope *envelope = task->completion;
     if (task->parent)
         transfer_on_child(pool, task);
     if (task->kind == TASK_TRANSFER)
@@ -178,11 +178,11 @@ void task_end(ust_device_pool *pool, struct task *task) {
     } else {
         task_free(pool, task);
     }
-    letter->size = sizeof(ust_completion);
+    envelope->size = sizeof(ust_completion);
     if (silent)
-        heap_free(&pool->system->heap, letter);
+        heap_free(&pool->system->heap, envelope);
     else
-        letter_post(pool->system, letter);
+        envelope_post(pool->system, envelope);
 }
 
 ust_status ust_device_pool_after_all(ust_device_pool *pool, ust_address address) {

@@ -1,5 +1,5 @@
 /* This looks inside a ticket, since a clock could not tell drift from a busy machine. */
-#include "actor/ticket.h"
+#include "actor/ticket/ticket.h"
 #include "support/puppet.h"
 
 TestSuite(drift, .init = fixture_start, .fini = fixture_stop, .timeout = SUITE_TIMEOUT);

@@ -1,6 +1,6 @@
 /* What a thief hands back is run, whatever its victim is doing. These tests look inside, to have a
- * runner lose a trial at a known moment. */
-#include "actor/system.h"
+ * thread lose n evaluation at a known moment. */
+#include "actor/core/system.h"
 #include "support/puppet.h"
 
 TestSuite(hand_back, .init = fixture_start, .fini = fixture_stop, .timeout = SUITE_TIMEOUT);
@@ -9,25 +9,25 @@ enum { WORKERS = 100, ROUNDS = 100 };
 
 static ust_actor workers[WORKERS];
 static _Atomic uint64_t done, done_by_victim;
-static struct runner *_Atomic victim;
+static struct scheduler_thread *_Atomic victim;
 static _Atomic bool victim_spins;
 
 static ust_status work(ust_system *system, void *state, const ust_message *message) {
     uint64_t *round = state;
     cr_expect_eq(*(const uint64_t *)message->data, (*round)++);
-    done_by_victim += this_runner == victim;
+    done_by_victim += this_thread == victim;
     done++;
     return UST_OK;
 }
 
 static void wake_workers_and_lose_trial(void) {
     static uint64_t round;
-    victim = sys->runners[1 - this_runner->index];
+    victim = sys->threads[1 - this_thread->index];
     block_until(!victim_spins || victim->running);
     for (int i = 0; i < WORKERS; i++)
         say(workers[i], round);
     round++;
-    this_runner->trial = (struct trial){.victim = victim, .rate_to_beat = 1e9};
+    this_thread->evaluation = (struct steal_evaluation){.victim = victim, .rate_to_beat = 1e9};
 }
 
 static void expect_all_work_done(void) {

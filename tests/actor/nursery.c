@@ -1,5 +1,5 @@
 /* The backlog's two parts: nobody is lost in them, and nobody waits there for ever. */
-#include "actor/run_queue.h"
+#include "actor/core/run_queue.h"
 #include "base/random.h"
 #include "support/puppet.h"
 
@@ -16,7 +16,7 @@ static uint32_t take_one(enum adoption from) {
 
 Test(nursery, either_end_gives_each_actor_once_and_in_order) {
     static _Atomic uint64_t word;
-    static const struct licence none = {.word = &word, .token = 1};
+    static const struct ownership_token none = {.word = &word, .value = 1};
     run_queue_init(&queue, slots, &none);
     run_queue_init(&taker, slots, &none);
     uint32_t expected[NEWBORNS], oldest = 0, end = 0, left_ring = 0;

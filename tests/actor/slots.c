@@ -1,8 +1,8 @@
 /* Reuse of slots. These tests look inside, to age a slot or to stop a send half way. */
 #include <pthread.h>
 
-#include "actor/send.h"
-#include "actor/ticket.h"
+#include "actor/api/send.h"
+#include "actor/ticket/ticket.h"
 #include "support/puppet.h"
 
 /* The fixture's inbox has slot 1, so whatever is made next has slot 2. */

@@ -2,7 +2,7 @@
  * intruders send to the same sinks. These tests look inside, to see a solo begin and end. */
 #include <pthread.h>
 
-#include "actor/system.h"
+#include "actor/core/system.h"
 #include "support/puppet.h"
 
 enum { SINKS = 3, BURST = 8, SOLOS = 2000 };
@@ -21,7 +21,7 @@ static void stop(void) {
     fixture_stop();
 }
 
-TestSuite(solo, .fini = stop, .timeout = SUITE_TIMEOUT);
+TestSuite(mode, .fini = stop, .timeout = SUITE_TIMEOUT);
 
 static void send_to_sinks(enum source source, int rounds) {
     for (int i = 0; i < rounds * SINKS; i++) {
@@ -55,11 +55,11 @@ static ust_status pass_on(ust_system *system, void *state, const ust_message *me
 
 static ust_status drive(ust_system *system, void *state, const ust_message *message) {
     bool *was_alone = state;
-    bool alone = licence_is_good(&this_runner->soloist.licence);
+    bool alone = token_is_valid(&this_thread->owner.token);
     if (*was_alone && !alone)
         solos_ended++;
     *was_alone = alone;
-    this_runner->soloist.spell = 0; /* or solos that keep being cut short would become rare */
+    this_thread->owner.spell = 0; /* or solos that keep being cut short would become rare */
     if (alone && relay.system && !relays_due) {
         relays_due++;
         say(relay, 0);
@@ -77,7 +77,7 @@ static ust_status drive(ust_system *system, void *state, const ust_message *mess
 
 static void start_sinks(uint32_t threads, bool with_timers) {
     fixture_start_with(UST_SYSTEM(.threads = threads));
-    if (!sys->solo.possible)
+    if (!sys->single_thread.possible)
         cr_skip_test("restartable sequences are not available");
     for (int i = 0; i < SINKS; i++)
         sinks[i] = PUPPET(.receive = check_number, .start = with_timers ? set_timer : NULL,
@@ -105,13 +105,13 @@ static void expect_all_in_order(enum source intruder) {
 
 static void *intrude(void *source) {
     while (!over) {
-        block_until(sys->solo.word || over);
+        block_until(sys->single_thread.word || over);
         send_to_sinks(*(enum source *)source, BURST);
     }
     return NULL;
 }
 
-Test(solo, plain_threads_end_solos_and_no_message_is_lost_doubled_or_reordered) {
+Test(mode, plain_threads_end_solos_and_no_message_is_lost_doubled_or_reordered) {
     start_sinks(1, false);
     static enum source sources[] = {FIRST_THREAD, SECOND_THREAD};
     pthread_t threads[LENGTH(sources)];
@@ -123,20 +123,20 @@ Test(solo, plain_threads_end_solos_and_no_message_is_lost_doubled_or_reordered) 
     expect_all_in_order(FIRST_THREAD);
 }
 
-Test(solo, timers_end_solos_and_no_message_is_lost_doubled_or_reordered) {
+Test(mode, timers_end_solos_and_no_message_is_lost_doubled_or_reordered) {
     start_sinks(1, true);
     drive_through_solos();
     expect_all_in_order(TIMER);
 }
 
-Test(solo, a_pinned_actor_ends_solos_and_no_message_is_lost_doubled_or_reordered) {
+Test(mode, a_pinned_actor_ends_solos_and_no_message_is_lost_doubled_or_reordered) {
     start_sinks(1, false);
     relay = PUPPET(.receive = pass_on, .pinned = true);
     drive_through_solos();
     expect_all_in_order(RELAY);
 }
 
-Test(solo, thieves_end_solos_and_no_message_is_lost_doubled_or_reordered) {
+Test(mode, thieves_end_solos_and_no_message_is_lost_doubled_or_reordered) {
     start_sinks(2, false);
     relay = PUPPET(.receive = pass_on);
     dawdle = UST_US(20); /* which makes its thread's ring worth robbing */

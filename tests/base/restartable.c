@@ -1,4 +1,4 @@
-/* Plain stores under a licence, and its revocation. */
+/* Plain stores under a token, and its revocation. */
 #include "base/restartable.h"
 
 #include <pthread.h>
@@ -9,8 +9,9 @@ enum { TOKEN = 7, REVOCATIONS = 2000, ADDS_PER_REVOCATION = 100 };
 
 static _Atomic uint64_t word = TOKEN;
 
-static struct licence own_licence(void) {
-    return (struct licence){.word = &word, .token = TOKEN, .sequence = restartable_sequence()};
+static struct ownership_token own_token(void) {
+    return (struct ownership_token){
+        .word = &word, .value = TOKEN, .sequence = restartable_sequence()};
 }
 
 static void register_or_skip(void) {
@@ -22,16 +23,16 @@ TestSuite(restartable, .timeout = SUITE_TIMEOUT);
 
 Test(restartable, a_store_needs_the_licence_and_the_expected_value) {
     register_or_skip();
-    struct licence licence = own_licence();
+    struct ownership_token token = own_token();
     unsigned indices[] = {1, 9};
     void *pointer = NULL;
-    wait_until(licensed_swap_index(&licence, indices, 1, 2));
-    wait_until(licensed_swap_pointer(&licence, &pointer, NULL, indices));
-    cr_expect_not(licensed_swap_index(&licence, indices, 1, 3));
-    cr_expect_not(licensed_swap_pointer(&licence, &pointer, NULL, &licence));
+    wait_until(owner_swap_index(&token, indices, 1, 2));
+    wait_until(owner_swap_pointer(&token, &pointer, NULL, indices));
+    cr_expect_not(owner_swap_index(&token, indices, 1, 3));
+    cr_expect_not(owner_swap_pointer(&token, &pointer, NULL, &token));
     word = 0;
-    cr_expect_not(licensed_swap_index(&licence, indices, 2, 3));
-    cr_expect_not(licensed_swap_pointer(&licence, &pointer, indices, NULL));
+    cr_expect_not(owner_swap_index(&token, indices, 2, 3));
+    cr_expect_not(owner_swap_pointer(&token, &pointer, indices, NULL));
     cr_expect(indices[0] == 2 && indices[1] == 9);
     cr_expect_eq(pointer, indices);
 }
@@ -40,10 +41,10 @@ static _Atomic unsigned counter;
 static _Atomic bool over;
 
 static void *add_plainly(void *added) {
-    struct licence licence = own_licence();
+    struct ownership_token token = own_token();
     while (!over) {
         unsigned seen = counter;
-        *(unsigned *)added += licensed_swap_index(&licence, &counter, seen, seen + 1);
+        *(unsigned *)added += owner_swap_index(&token, &counter, seen, seen + 1);
     }
     return NULL;
 }

@@ -1,10 +1,10 @@
-/* Threads, and what they wait with: the clock and the bell. */
+/* Threads, and what they wait with: the clock and the event count. */
 #include "base/thread.h"
 
 #include <signal.h>
 
-#include "base/bell.h"
 #include "base/clock.h"
+#include "base/event_count.h"
 #include "support/census.h"
 #include "support/check.h"
 
@@ -41,29 +41,30 @@ Test(thread, a_thread_blocks_the_debuggers_signal_only_if_its_starter_does) {
     }
 }
 
-static void *await_ring(void *bell) {
-    cr_expect(bell_wait(bell, 0, UST_FOREVER));
+static void *await_ring(void *wakeup) {
+    cr_expect(event_count_wait(wakeup, 0, UST_FOREVER));
     return NULL;
 }
 
 Test(thread, a_ring_wakes_every_waiter) {
-    struct bell bell = {0};
+    struct event_count wakeup = {0};
     pthread_t threads[3];
     for (size_t i = 0; i < LENGTH(threads); i++)
-        assert_ok(thread_start(&threads[i], "ust-waiter", 0, await_ring, &bell));
+        assert_ok(thread_start(&threads[i], "ust-waiter", 0, await_ring, &wakeup));
     wait_until(count_threads("ust-waiter") == LENGTH(threads));
-    bell_ring(&bell);
+    event_count_signal(&wakeup);
     for (size_t i = 0; i < LENGTH(threads); i++)
         pthread_join(threads[i], NULL);
 }
 
 Test(thread, a_wait_on_a_silent_bell_ends_at_its_deadline) {
-    struct bell bell = {0};
-    bell_ring(&bell);
+    struct event_count wakeup = {0};
+    event_count_signal(&wakeup);
     /* So many that waits which overran would outlast the suite's timeout. */
     for (int i = 0; i < 200; i++) {
         ust_duration deadline = clock_deadline(UST_US(100));
-        cr_assert(!bell_wait(&bell, bell_read(&bell), deadline) && ust_now() >= deadline);
+        cr_assert(!event_count_wait(&wakeup, event_count_read(&wakeup), deadline) &&
+                  ust_now() >= deadline);
     }
 }
 

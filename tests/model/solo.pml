@@ -1,4 +1,4 @@
-/* The licence of actor/solo.c and base/restartable.h, with the three plain stores that it allows: a
+/* The licence of actor/core/single_thread.c and base/restartable.h, with the three plain stores that it allows: a
  * push, a rest and a pop. Inlines are named for the C functions that they follow. `check` runs it.
  *
  * There is one actor, which sends to itself, and pool threads take it from each other while plain

@@ -1,0 +1,63 @@
+/* Orderly shutdown. There is no count of live actors, which would be a shared hot word, so it
+ * sweeps the slots until none is alive. */
+#include "actor/api/inbox.h"
+#include "actor/lifecycle/life.h"
+#include "actor/scheduler/scheduler.h"
+#include "base/clock.h"
+
+#define FIRST_PAUSE UST_US(20)
+#define LONGEST_PAUSE UST_MS(10)
+
+/* Asks each unsupervised actor, once, to stop. Returns whether any actor is alive. */
+static bool sweep(ust_system *system, bool skip_mail) {
+    bool any = false;
+    uint32_t end = atomic_load_explicit(&system->actors.untouched, memory_order_relaxed);
+    for (uint32_t index = 1; index < end; index++) {
+        struct actor *actor = actor_at(system, index);
+        /* In this order: a death vacates the slot before it moves the generation on. */
+        uint64_t word = actor_word(actor);
+        if (actor_life(actor) == LIFE_VACANT)
+            continue;
+        any = true;
+        actor_stop_for_shutdown(system, id_make(id_generation(word), index), word, skip_mail);
+    }
+    return any;
+}
+
+/* The first quiet moment means that every actor spawned has started, and so shows in a sweep. */
+static bool has_drained(ust_system *system, bool skip_mail) {
+    bool all_started = !atomic_load(&system->plain_spawns) && scheduler_quiet(system);
+    return !sweep(system, skip_mail) && all_started && scheduler_quiet(system);
+}
+
+static void enter_phase(ust_system *system, enum phase phase) {
+    pthread_mutex_lock(&system->shutdown_lock);
+    if (system_phase(system) < phase) {
+        if (phase == PHASE_CLOSED)
+            system_stop_threads(system);
+        atomic_store(&system->phase, phase);
+    }
+    pthread_mutex_unlock(&system->shutdown_lock);
+}
+
+ust_status ust_system_shutdown(ust_system *system, ust_duration timeout) {
+    ust_status status = check_blocking(system, timeout);
+    if (status || system_phase(system) == PHASE_CLOSED)
+        return status;
+    ust_duration deadline = clock_deadline(timeout);
+    enter_phase(system, PHASE_DRAINING);
+    for (ust_duration pause = FIRST_PAUSE; !has_drained(system, atomic_load(&system->overdue));
+         pause = MIN(2 * pause, LONGEST_PAUSE)) {
+        ust_duration left = deadline - clock_now();
+        if (left <= 0) {
+            atomic_store(&system->overdue, true);
+            sweep(system, true);
+            return UST_E_TIMEOUT;
+        }
+        struct timespec nap = clock_timespec(MIN(pause, left));
+        nanosleep(&nap, NULL);
+    }
+    enter_phase(system, PHASE_CLOSED);
+    inbox_signal_all(system);
+    return UST_OK;
+}

@@ -1,0 +1,127 @@
+/* What the runtime keeps for an actor: a cache line, and two further parts for those that need
+ * them.
+ *
+ * A mailbox belongs to its slot, not to the actor in it. A sender checks the generation and then
+ * pushes, so its message can arrive after the actor has died, or after the slot has a new owner.
+ * Each message therefore carries the generation it was meant for, and whoever consumes the mailbox
+ * sends those of other generations to dead letters. For the same reason an actor is set up by the
+ * first message in its mailbox, never by the spawner's own stores. Only such late messages meet a
+ * new owner: the slot is not given back until the mail that was there at the death is gone. */
+#ifndef ACTOR_CORE_SLOT_H
+#define ACTOR_CORE_SLOT_H
+
+#include <understudy/actor.h>
+
+#include "actor/core/table.h"
+#include "base/event_count.h"
+#include "base/list.h"
+#include "mailbox/mailbox.h"
+
+/* The low half of `word`; the generation is the high half. */
+enum {
+    ACTOR_BOUNDED = 1 << 0,
+    ACTOR_NAMED = 1 << 1,
+    ACTOR_SUPERVISED = 1 << 2,
+    ACTOR_SYSTEM = 1 << 3, /* handles stop requests and its parent's orders itself: see ward.h */
+    ACTOR_SUPERVISOR = 1 << 4,
+    ACTOR_TRAPS = 1 << 5,
+    ACTOR_WATCHED = 1 << 6,    /* the shared part's lists may hold something */
+    ACTOR_SKIPS_MAIL = 1 << 7, /* skips its mail until it is stopped */
+    ACTOR_STOP_SENT = 1 << 8,  /* the system's shutdown has sent it a stop request */
+    ACTOR_LINKED = 1 << 9,
+    ACTOR_KILL_PENDING = 1 << 10, /* a kill is on its way, so a new incarnation stays hurried */
+    ACTOR_LISTED = 1 << 11, /* it can be sent to, so snapshots show it even before its first turn */
+    ACTOR_AFFINITY_SHIFT = 16
+};
+
+/* The capacity of a mailbox that is counted only so that its depth can be seen. */
+#define CAPACITY_UNLIMITED UINT32_MAX
+
+/* Which thread runs an actor. The values between these two are pinned threads. */
+enum { AFFINITY_POOL = 0, AFFINITY_INBOX = 0xffff };
+
+enum life {
+    LIFE_VACANT,  /* no actor, or an inbox */
+    LIFE_WAITING, /* between incarnations; keeps its mail for the next */
+    LIFE_RUNNING,
+    LIFE_SUSPENDED /* has failed or asked to end; keeps its state and mail for its parent's order */
+};
+
+struct actor {
+    struct mailbox mailbox;
+    /* The spawner stores it, anyone may add a flag while the generation matches, and the final
+     * death replaces it with the next generation. */
+    _Atomic uint64_t word;
+
+    /* The mailbox's consumer. */
+    ust_receive_fn receive;
+    void *state;
+    void (*stop)(ust_system *system, void *state, ust_status reason);
+    struct actor_private *priv;
+    uint32_t next_runnable; /* under the lock of the backlog that it is in */
+    _Atomic uint8_t life;   /* the system's shutdown reads it too */
+    bool owns_state;
+    bool owes_slot; /* its owner has died, and the slot is given back when the mailbox rests */
+};
+
+_Static_assert(sizeof(struct actor) == CACHE_LINE, "an idle actor is one cache line");
+
+/* What only the consumer touches, allocated on first need. */
+struct actor_private {
+    struct list tickets;
+    struct message_queue stash;
+    struct message_queue replay; /* handled before the mailbox */
+    void (*release)(void *state);
+    struct child_record *record; /* if supervised; then the extra is part of it */
+    uint32_t restarts;
+};
+
+/* What other threads touch. It parallels the slots, and costs memory only where it is used. */
+struct actor_shared {
+    _Atomic uint32_t capacity; /* the spawner */
+    _Atomic uint32_t depth;    /* senders add and the consumer takes; never reset */
+    _Atomic bool room_wanted;  /* written under the slot's lock */
+    _Atomic bool drained;      /* it is in the system's stack of that name */
+    uint32_t next_drained;     /* whoever sets `drained` */
+    struct event_count wakeup; /* an inbox's */
+    struct name *name;         /* under the registry's lock */
+    _Atomic uint64_t parent;   /* the spawner, as `record` */
+    _Atomic(struct child_record *) record;
+    _Atomic uint64_t restarts; /* the spawner, and then its supervisor, as `last_failure` */
+    _Atomic ust_status last_failure;
+    _Atomic bool down; /* the spawner, and then the supervisor in the slot: it awaits its start */
+
+    /* Under the slot's lock. */
+    struct list monitors, room_watches, owed_replies; /* of tickets */
+    struct ust_inbox *inbox;
+    struct list links; /* under the links' lock */
+};
+
+static inline unsigned word_affinity(uint64_t word) {
+    return (uint16_t)(word >> ACTOR_AFFINITY_SHIFT);
+}
+
+static inline uint64_t actor_word(const struct actor *actor) {
+    return atomic_load_explicit(&actor->word, memory_order_acquire); /* pairs with every writer */
+}
+
+static inline enum life actor_life(const struct actor *actor) {
+    return (enum life)atomic_load_explicit(&actor->life, memory_order_relaxed);
+}
+
+/* Releases what the spawner stored to a snapshot. */
+static inline void actor_set_life(struct actor *actor, enum life life) {
+    atomic_store_explicit(&actor->life, (uint8_t)life, memory_order_release);
+}
+
+/* Adds `flags` if the actor with this id is still in the slot. */
+static inline bool actor_mark(struct actor *actor, uint64_t id, uint64_t flags) {
+    uint64_t word = actor_word(actor);
+    while (id_generation(word) == id_generation(id))
+        if ((word & flags) == flags ||
+            atomic_compare_exchange_weak(&actor->word, &word, word | flags))
+            return true;
+    return false;
+}
+
+#endif

@@ -1,0 +1,276 @@
+/* Creating and destroying a system. */
+#include "actor/core/system.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "actor/api/inbox.h"
+#include "actor/message/envelope.h"
+#include "actor/scheduler/scheduler.h"
+#include "actor/ticket/ticket.h"
+#include "base/machine.h"
+#include "base/thread.h"
+#include "base/utf8.h"
+
+enum { DEFAULT_SLOTS = 1 << 23, MOST_SLOTS = 1 << 30, LOG_LINE = 1024 };
+/* Bytes are counted by the page, so the pages that idle in caches would fill a lower ceiling. */
+enum { LOWEST_CEILING = 32 * POOL_PAGE };
+
+static void log_to_stderr(void *context, ust_log_level level, const char *line) {
+    (void)context;
+    (void)level;
+    fprintf(stderr, "understudy: %s\n", line);
+}
+
+/* A name must not be able to forge a line, nor to make it other than UTF-8. */
+static void make_printable(char *into, const char *line) {
+    for (const unsigned char *at = (const unsigned char *)line; *at;) {
+        int length = utf8_printable(at);
+        if (length)
+            into = mempcpy(into, at, (size_t)length);
+        else if (*at < ' ')
+            *into++ = ' ';
+        else
+            into += snprintf(into, sizeof "\\xff", "\\x%02x", *at);
+        at += MAX(length, 1);
+    }
+    *into = '\0';
+}
+
+void ust_log(ust_system *system, ust_log_level level, const char *format, ...) {
+    if (!system || !format || level >= UST_LOG_OFF || !system_logs(system, level))
+        return;
+    char line[LOG_LINE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    char text[LOG_LINE * sizeof "xff"];
+    make_printable(text, line);
+    system->options.log(system->options.context, level, text);
+}
+
+ust_status check_blocking(const ust_system *system, ust_duration timeout) {
+    if (!system)
+        return refuse_null_system();
+    if (this_thread)
+        return UST_E_WOULD_BLOCK;
+    return timeout < 0 ? refuse(UST_E_INVALID, "the timeout is negative") : UST_OK;
+}
+
+struct thread_cache *shared_cache_enter(ust_system *system) {
+    size_t own = thread_spread() % SHARED_CACHES;
+    for (size_t i = 0; i < SHARED_CACHES; i++) {
+        struct shared_cache *shared = &system->shared_caches[(own + i) % SHARED_CACHES];
+        if (pthread_mutex_trylock(&shared->lock) == 0)
+            return &shared->cache;
+    }
+    pthread_mutex_lock(&system->shared_caches[own].lock);
+    return &system->shared_caches[own].cache;
+}
+
+void cache_flush(ust_system *system, struct thread_cache *cache) {
+    pool_cache_flush(&cache->pool);
+    table_spill(&system->actors, &cache->actors, 0);
+    table_spill(&system->tickets, &cache->tickets, 0);
+}
+
+struct scheduler_thread *system_thread(const ust_system *system, uint32_t index) {
+    if (index < system->options.threads)
+        return system->threads ? system->threads[index] : NULL;
+    index -= system->options.threads;
+    return index < atomic_load(&system->pinned.count) ? system->pinned.threads[index] : NULL;
+}
+
+void system_each_thread(ust_system *system, void (*visit)(struct scheduler_thread *thread)) {
+    struct scheduler_thread *thread = NULL;
+    for (uint32_t i = 0; (thread = system_thread(system, i)); i++)
+        visit(thread);
+}
+
+void system_attach(ust_system *system, struct attachment *attachment) {
+    pthread_mutex_lock(&system->lock);
+    struct node *node = system->attachments.last;
+    while (node && OWNER(node, struct attachment, node)->destroy != attachment->destroy)
+        node = node->prev;
+    attachment->number = node ? OWNER(node, struct attachment, node)->number + 1 : 0;
+    list_append(&system->attachments, &attachment->node);
+    pthread_mutex_unlock(&system->lock);
+}
+
+void system_abandon(ust_system *system, struct attachment *attachment) {
+    pthread_mutex_lock(&system->walk_lock);
+    pthread_mutex_lock(&system->lock);
+    list_remove(&system->attachments, &attachment->node);
+    pthread_mutex_unlock(&system->lock);
+    list_append(&system->abandoned, &attachment->node);
+    LIST_EACH (each, &system->abandoned, struct attachment, node) {
+        if (each->is_unused(each)) {
+            list_remove(&system->abandoned, &each->node);
+            each->destroy(each);
+        }
+    }
+    pthread_mutex_unlock(&system->walk_lock);
+}
+
+static ust_status read_options(ust_system_options *options, const ust_system_options *given) {
+    ust_status status = options_read(options, sizeof *options, given);
+    if (status)
+        return status;
+    if (options->threads > UST_MAX_THREADS)
+        return refuse(UST_E_LIMIT, "threads is above UST_MAX_THREADS");
+    if (options->max_actors > MOST_SLOTS || options->max_tickets > MOST_SLOTS)
+        return refuse(UST_E_LIMIT, "max_actors or max_tickets is above 2^30");
+    if (options->max_queued_bytes && options->max_queued_bytes < LOWEST_CEILING)
+        return refuse(UST_E_INVALID, "max_queued_bytes is below 1 MiB");
+    if ((unsigned)options->log_level > UST_LOG_OFF)
+        return refuse(UST_E_INVALID, "log_level is not a ust_log_level");
+    if (options->stuck_after < 0)
+        return refuse(UST_E_INVALID, "stuck_after is negative");
+    if (CHECK_DURATION(options, stuck_after))
+        return UST_E_INVALID;
+    if (!options->allocate != !options->deallocate)
+        return refuse(UST_E_INVALID, "allocate and deallocate must be given together");
+    if (!options->threads) {
+        uint32_t cpus = machine_cpus();
+        options->threads = MIN(cpus, UST_MAX_THREADS);
+    }
+    if (!options->max_queued_bytes)
+        options->max_queued_bytes = machine_memory() / 2;
+    options->max_actors = (uint32_t)option_or(options->max_actors, DEFAULT_SLOTS);
+    options->max_tickets = (uint32_t)option_or(options->max_tickets, DEFAULT_SLOTS);
+    options->stuck_after = option_or(options->stuck_after, UST_SECONDS(5));
+    options->log_level = (ust_log_level)option_or(options->log_level, UST_LOG_WARNING);
+    if (!options->log)
+        options->log = log_to_stderr;
+    return UST_OK;
+}
+
+static void init_locks(ust_system *system) {
+    pthread_mutex_t *locks[] = {&system->idle.lock,
+                                &system->names.lock,
+                                &system->links.lock,
+                                &system->pinned.lock,
+                                &system->lock,
+                                &system->shutdown_lock,
+                                &system->trace_lock,
+                                &system->work_trace.lock,
+                                &system->fault_trace.lock,
+                                &system->walk_lock};
+    for (size_t i = 0; i < COUNT_OF(locks); i++)
+        pthread_mutex_init(locks[i], NULL);
+    for (size_t i = 0; i < SLOT_LOCKS; i++)
+        pthread_mutex_init(&system->slot_locks[i].lock, NULL);
+    for (size_t i = 0; i < SHARED_CACHES; i++) {
+        pthread_mutex_init(&system->shared_caches[i].lock, NULL);
+        pool_cache_init(&system->shared_caches[i].cache.pool, &system->pool);
+    }
+}
+
+static size_t shared_parts_size(const ust_system *system) {
+    return (system->options.max_actors + (size_t)1) * sizeof(struct actor_shared);
+}
+
+static ust_status start(ust_system *system) {
+    system->id = random_identity(system);
+    pool_init(&system->pool, &system->heap, system->options.max_queued_bytes);
+    init_locks(system);
+    reactor_init(&system->reactor);
+    system->shared_parts = pages_reserve(shared_parts_size(system));
+    if (!system->shared_parts ||
+        !table_init(&system->actors, system->options.max_actors, sizeof(struct actor)) ||
+        !table_init(&system->tickets, system->options.max_tickets, sizeof(struct ticket)))
+        return refuse(UST_E_NO_MEMORY, "no address space for max_actors and max_tickets");
+    ust_status status = scheduler_start(system);
+    return status ? status : reactor_start(system);
+}
+
+void system_stop_threads(ust_system *system) {
+    reactor_stop(system);
+    idle_stop_all(system);
+    system_each_thread(system, thread_join);
+}
+
+/* Messages that raced with the end of the threads lie in mailboxes that nobody consumes. */
+static void discard_runnable(struct scheduler_thread *thread) {
+    struct run_queue *queue = &thread->queue;
+    while (run_queue_adopt(queue, queue, 1, ADOPT_OLDEST))
+        mailbox_discard(thread->system, ring_pop(queue));
+}
+
+static void flush_thread(struct scheduler_thread *thread) {
+    pool_cache_flush(&thread->cache.pool);
+}
+
+static void destroy_cache(ust_system *system, struct pool_cache *cache) {
+    if (!pool_cache_destroy(cache))
+        ust_log(system, UST_LOG_ERROR, "a message has leaked");
+}
+
+static void free_thread(struct scheduler_thread *thread) {
+    destroy_cache(thread->system, &thread->cache.pool);
+    heap_free(&thread->system->heap, thread->samples);
+    heap_free(&thread->system->heap, thread);
+}
+
+static void free_system(ust_system *system) {
+    inbox_close_all(system);
+    system_each_thread(system, discard_runnable);
+    LIST_EACH (attachment, &system->attachments, struct attachment, node)
+        attachment->destroy(attachment);
+    LIST_EACH (attachment, &system->abandoned, struct attachment, node)
+        attachment->destroy(attachment);
+
+    trace_clear_all(system);
+    system_each_thread(system, flush_thread);
+    for (size_t i = 0; i < SHARED_CACHES; i++)
+        pool_cache_flush(&system->shared_caches[i].cache.pool);
+    for (size_t i = 0; i < SHARED_CACHES; i++)
+        destroy_cache(system, &system->shared_caches[i].cache.pool);
+    system_each_thread(system, free_thread);
+
+    struct heap heap = system->heap;
+    reactor_destroy(system);
+    hash_destroy(&system->names.table, &heap);
+    hash_destroy(&system->links.table, &heap);
+    table_destroy(&system->actors);
+    table_destroy(&system->tickets);
+    pages_release(system->shared_parts, shared_parts_size(system));
+    heap_free(&heap, system->threads);
+    heap_free(&heap, system);
+}
+
+ust_status ust_system_create(const ust_system_options *options, ust_system **system) {
+    if (!system)
+        return refuse(UST_E_INVALID, "the result is NULL");
+    ust_system_options read;
+    ust_status status = read_options(&read, options);
+    if (status)
+        return status;
+    struct heap heap = {read.allocate, read.deallocate, read.context};
+    ust_system *created = heap_zalloc_aligned(&heap, sizeof *created);
+    if (!created)
+        return UST_E_NO_MEMORY;
+    created->options = read;
+    created->heap = heap;
+    status = start(created);
+    if (status) {
+        system_stop_threads(created);
+        free_system(created);
+        return status;
+    }
+    *system = created;
+    return UST_OK;
+}
+
+ust_status ust_system_destroy(ust_system *system) {
+    if (!system)
+        return UST_OK;
+    ust_status status = ust_system_shutdown(system, UST_SECONDS(5));
+    if (status == UST_E_TIMEOUT)
+        status = ust_system_shutdown(system, UST_FOREVER);
+    if (!status)
+        free_system(system);
+    return status;
+}

@@ -1,0 +1,185 @@
+/* The system, as the rest of the library sees it. */
+#ifndef ACTOR_CORE_SYSTEM_H
+#define ACTOR_CORE_SYSTEM_H
+
+#include "actor/core/thread.h"
+#include "actor/scheduler/idle.h"
+#include "actor/ticket/reactor.h"
+#include "base/hash.h"
+#include "base/status.h"
+
+enum { SHARED_CACHES = 8, SLOT_LOCKS = 64, MAX_PINNED = 4096 };
+
+enum phase {
+    PHASE_OPEN,
+    PHASE_DRAINING, /* actors are being stopped */
+    PHASE_CLOSED    /* no actor and no thread is left */
+};
+
+/* Caches that plain threads borrow. */
+struct shared_cache {
+    struct thread_cache cache;
+    pthread_mutex_t lock;
+};
+
+/* Something of a higher layer that is freed with the system, after every message. */
+struct attachment {
+    struct node node;
+    size_t number; /* set on adoption: one more than the latest with the same `destroy`, or 0 */
+    void (*destroy)(struct attachment *attachment);
+    /* Once it is abandoned: whether its actors and their mail are done with it. */
+    bool (*is_unused)(struct attachment *attachment);
+};
+
+struct ust_system {
+    /* Constant once created. */
+    uint64_t id;
+    struct actor_shared *shared_parts;
+    ust_system_options options;
+    struct heap heap;
+    struct scheduler_thread **threads;
+    _Atomic(enum phase) phase;     /* written under `shutdown_lock` */
+    _Atomic uint32_t trace_length; /* 0 unless a trace runs; written under `trace_lock` */
+
+    struct table actors, tickets;
+    struct pool pool;
+    struct idle idle;
+    struct single_thread single_thread;
+    struct reactor reactor;
+    struct shared_cache shared_caches[SHARED_CACHES];
+    struct {
+        _Alignas(CACHE_LINE) pthread_mutex_t lock;
+    } slot_locks[SLOT_LOCKS]; /* nothing is posted, and no other lock taken, under one */
+
+    struct {
+        pthread_mutex_t lock;
+        struct hash table;
+    } names, links;
+
+    struct {
+        pthread_mutex_t lock;
+        _Atomic uint32_t count;                       /* written under `lock`; releases `threads` */
+        struct scheduler_thread *threads[MAX_PINNED]; /* reused, and freed with the system */
+    } pinned;
+
+    pthread_mutex_t lock; /* for the two lists */
+    struct list inboxes, attachments;
+    /* Held through a walk of `attachments`, so that none leaves, and for `abandoned`. It is taken
+     * before `lock` and any lock of n attachment. */
+    pthread_mutex_t walk_lock;
+    struct list abandoned;
+
+    _Atomic uint32_t drained; /* any thread: a stack of slots that emptied while senders waited */
+
+    pthread_mutex_t trace_lock; /* held while a trace starts, or is stopped and written */
+    bool has_trace;
+    ust_duration trace_began_at;
+    struct trace_buffer work_trace, fault_trace; /* of the devices */
+
+    pthread_mutex_t shutdown_lock;
+    _Atomic uint32_t plain_spawns; /* spawns in progress outside the threads */
+    _Atomic bool overdue;          /* a shutdown has timed out */
+};
+
+static inline struct actor *actor_at(const ust_system *system, uint64_t id) {
+    return (struct actor *)system->actors.slots + id_index(id);
+}
+
+static inline uint32_t actor_index(const ust_system *system, const struct actor *actor) {
+    return (uint32_t)(actor - actor_at(system, 0));
+}
+
+static inline struct actor_shared *shared_at(const ust_system *system, uint64_t id) {
+    return &system->shared_parts[id_index(id)];
+}
+
+static inline pthread_mutex_t *slot_lock(ust_system *system, uint64_t id) {
+    return &system->slot_locks[id_index(id) % SLOT_LOCKS].lock;
+}
+
+static inline ust_actor actor_handle(const ust_system *system, uint64_t id) {
+    return (ust_actor){.system = id ? system->id : 0, .id = id};
+}
+
+static inline enum phase system_phase(const ust_system *system) {
+    return atomic_load(&system->phase);
+}
+
+static inline bool system_traces(const ust_system *system) {
+    return atomic_load_explicit(&system->trace_length, memory_order_relaxed);
+}
+
+/* Around a call of an actor's code. */
+static inline ust_duration trace_before(struct scheduler_thread *thread, uint32_t type) {
+    return UNLIKELY(system_traces(thread->system)) ? trace_begin_handler(thread, type) : 0;
+}
+
+static inline void trace_after(struct scheduler_thread *thread, ust_duration before) {
+    if (UNLIKELY(before))
+        trace_record_handler(thread, before);
+}
+
+/* Checks that a handle's parts name a slot of `table` in this system. */
+static inline ust_status handle_check(const ust_system *system, const struct table *table,
+                                      uint64_t owner, uint64_t id) {
+    if (!owner)
+        return UST_E_NULL_HANDLE;
+    return owner == system->id && id_index(id) < table->end ? UST_OK
+                                                            : refuse_plainly(UST_E_FOREIGN);
+}
+
+static inline ust_status refuse_null_system(void) {
+    return refuse(UST_E_INVALID, "the system is NULL");
+}
+
+/* Checks that the actor is alive, and gives its word. */
+static inline ust_status actor_check(const ust_system *system, ust_actor actor, uint64_t *word) {
+    if (!system)
+        return refuse_null_system();
+    ust_status status = handle_check(system, &system->actors, actor.system, actor.id);
+    if (status)
+        return status;
+    *word = actor_word(actor_at(system, actor.id));
+    return id_generation(*word) == id_generation(actor.id) ? UST_OK : refuse_plainly(UST_E_DEAD);
+}
+
+/* Refuses a blocking call from a handler of any system, and a negative timeout. */
+ust_status check_blocking(const ust_system *system, ust_duration timeout);
+
+struct thread_cache *shared_cache_enter(ust_system *system);
+
+/* The calling thread's caches, until cache_leave. No hook of the user's but the allocator may be
+ * called in between. */
+static inline struct thread_cache *cache_enter(ust_system *system) {
+    struct scheduler_thread *thread = thread_of(system);
+    return LIKELY(thread) ? &thread->cache : shared_cache_enter(system);
+}
+
+static inline void cache_leave(ust_system *system, struct thread_cache *cache) {
+    if (UNLIKELY(!thread_of(system)))
+        pthread_mutex_unlock(&OWNER(cache, struct shared_cache, cache)->lock);
+}
+
+/* Gives back all that the caches hold. */
+void cache_flush(ust_system *system, struct thread_cache *cache);
+
+/* The pool's and then the pinned ones; NULL past the last. */
+struct scheduler_thread *system_thread(const ust_system *system, uint32_t index);
+void system_each_thread(ust_system *system, void (*visit)(struct scheduler_thread *thread));
+void system_attach(ust_system *system, struct attachment *attachment);
+/* For an adopted one that the program never got. It is freed as soon as this call, or a later one,
+ * finds it unused, and otherwise with the system. */
+void system_abandon(ust_system *system, struct attachment *attachment);
+/* Joins every thread. No actor may be alive. */
+void system_stop_threads(ust_system *system);
+
+static inline bool system_logs(const ust_system *system, ust_log_level level) {
+    return level >= system->options.log_level;
+}
+
+/* Whether the actor, if there ever was one, has had its final death. */
+static inline bool actor_is_gone(ust_system *system, uint64_t id) {
+    return !id || id_generation(actor_word(actor_at(system, id))) != id_generation(id);
+}
+
+#endif

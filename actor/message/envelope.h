@@ -1,0 +1,87 @@
+/* Messages as actors know them. A plain message is a header and a payload. n envelope has an
+ * envelope in between, for requests, replies, notices and moved payloads. */
+#ifndef ACTOR_MESSAGE_ENVELOPE_H
+#define ACTOR_MESSAGE_ENVELOPE_H
+
+#include "actor/core/system.h"
+
+/* A message with no flag takes the fast path. */
+enum {
+    MESSAGE_ENVELOPE = 1 << 0,
+    MESSAGE_COUNTED = 1 << 1,   /* in a bounded mailbox's depth */
+    MESSAGE_MOVED = 1 << 2,     /* its `size` is charged to the ceiling */
+    MESSAGE_SPENT = 1 << 3,     /* handled, but could not be unlinked yet */
+    MESSAGE_CONTROL = 1 << 4,   /* the runtime's own: no user code sees it */
+    MESSAGE_OWNS_STATE = 1 << 5 /* in MSG_START: the state is the runtime's to free */
+};
+
+/* Types of control messages. */
+enum {
+    MSG_START = UST_MSG_RESERVED + 0x8000,
+    MSG_STOP,      /* the reason is in `status` */
+    MSG_SKIP_MAIL, /* to a system actor: it has been hurried */
+    MSG_ADOPT,     /* the four of ward.h, with the child record in `data` */
+    MSG_COMMAND,
+    MSG_DONE,
+    MSG_REPORT,
+    MSG_PRIVATE /* and up: between the actors of a higher layer */
+};
+
+struct envelope {
+    struct message header;
+    uint64_t to, from; /* ids of actors */
+    uint64_t tag;      /* in a request, which has none, its deadline */
+    uint64_t ticket;   /* it is handled only while this ticket of the receiver's is live */
+    uint64_t request;  /* the asker's ticket */
+    ust_status status;
+    uint32_t incarnation; /* the only one that may handle it, counted from 1; 0 for any */
+    void *data;
+    size_t size;
+    void (*release)(void *data);
+};
+
+static inline struct envelope *envelope_of(struct message *message) {
+    return message->flags & MESSAGE_ENVELOPE ? OWNER(message, struct envelope, header) : NULL;
+}
+
+/* Allocates a message with room for `size` bytes after its header, or after its envelope if `flags`
+ * make it n envelope. */
+ust_status message_create(ust_system *system, uint32_t type, unsigned flags, size_t size,
+                          enum pool_limit limit, struct message **message);
+/* Also releases a moved payload. */
+void message_free(ust_system *system, struct message *message);
+
+/* n envelope that may wait long to be posted, and so is outside the pool and its ceiling. Its
+ * `size` bytes of data are not initialised. NULL when out of memory. */
+struct envelope *envelope_create(ust_system *system, uint64_t to, uint32_t type, size_t size);
+/* Sets up a control envelope that is part of something else. It may be posted again once its
+ * handler has been called. */
+void envelope_embed(struct envelope *envelope, uint32_t type, void *data);
+
+/* Whether an embedded envelope has gone to dead letters, after which the runtime leaves it alone.
+ */
+static inline bool envelope_is_discarded(const struct envelope *envelope) {
+    /* Acquires from message_free. */
+    return atomic_load_explicit(&envelope->header.link.next, memory_order_acquire) ==
+           &envelope->header;
+}
+
+/* Whatever the state of the mailbox. If the actor has died, the message goes to dead letters. */
+void message_post(ust_system *system, uint64_t to, struct message *message);
+
+static inline void envelope_post(ust_system *system, struct envelope *envelope) {
+    message_post(system, envelope->to, &envelope->header);
+}
+
+void envelopes_post(ust_system *system, struct message_queue *envelopes);
+/* Posts a control envelope whose `tag` and `status` are all that it has to say. */
+ust_status control_post(ust_system *system, uint64_t to, uint32_t type, uint64_t tag,
+                        ust_status status);
+
+ust_message message_view(const ust_system *system, struct message *message);
+/* The consumer of the slot at `index` will never handle the message. */
+void dead_letter(ust_system *system, uint32_t index, struct message *message);
+/* Sends all of a vacant slot's mail to dead letters, once no thread is left to do so. */
+void mailbox_discard(ust_system *system, struct actor *actor);
+
+#endif

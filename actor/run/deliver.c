@@ -1,0 +1,173 @@
+/* Sorting a message by the actor's state, and the calls that act on the current message. */
+#include "actor/run/deliver.h"
+
+#include <string.h>
+
+#include "actor/api/ask.h"
+#include "actor/lifecycle/child.h"
+#include "actor/lifecycle/life.h"
+#include "actor/ticket/monitor.h"
+#include "actor/ticket/ticket.h"
+
+static bool is_for_this_incarnation(const struct scheduler_thread *thread,
+                                    const struct envelope *envelope) {
+    if (envelope->ticket)
+        return ticket_has_fired(thread->system, envelope->ticket);
+    return !envelope->incarnation || envelope->incarnation == actor_incarnation(thread->actor);
+}
+
+static void handle(struct scheduler_thread *thread, struct message *message) {
+    ust_system *system = thread->system;
+    struct actor *actor = thread->actor;
+    room_make(system, id_index(thread->self), message);
+    ust_message view = message_view(system, message);
+    bool embedded = message->origin == ORIGIN_EMBEDDED; /* then the handler may reuse or free it */
+    thread->message = message;
+    thread->unlinked = true;
+    count_up(&thread->handled);
+    ust_duration before = trace_before(thread, view.type);
+    ust_status status = actor->receive(system, actor->state, &view);
+    trace_after(thread, before);
+    thread->message = NULL;
+    thread->unlinked = false;
+    if (thread->stashed) {
+        thread->stashed = false;
+    } else if (!embedded) {
+        struct envelope *envelope = envelope_of(message);
+        if (envelope && envelope->request)
+            request_handled(system, thread->self, envelope->request, status);
+        if (envelope && envelope->ticket)
+            ticket_delivered(system, &actor->priv->tickets, envelope);
+        else
+            message_free(system, message);
+    }
+    if (status)
+        actor_end(thread, status, END_IN_HANDLER);
+}
+
+void deliver_finish_plain(struct scheduler_thread *thread, ust_status status) {
+    thread->message = NULL;
+    thread->stashed = false;
+    if (status)
+        actor_end(thread, status, END_IN_HANDLER);
+}
+
+static void deliver_stop(struct scheduler_thread *thread, uint64_t word,
+                         struct envelope *envelope) {
+    ust_status reason = envelope->status;
+    if (word & ACTOR_KILL_PENDING)
+        atomic_fetch_and(&thread->actor->word, ~(uint64_t)ACTOR_KILL_PENDING);
+    if (word & ACTOR_SYSTEM) {
+        envelope->header.type = MSG_STOP;
+        handle(thread, &envelope->header);
+        return;
+    }
+    message_free(thread->system, &envelope->header);
+    actor_end(thread, word & ACTOR_SKIPS_MAIL ? UST_E_KILLED : reason, END_ON_REQUEST);
+}
+
+static void deliver_to_running(struct scheduler_thread *thread, uint64_t word,
+                               struct message *message) {
+    ust_system *system = thread->system;
+    struct actor_private *priv = thread->actor->priv;
+    struct envelope *envelope = envelope_of(message);
+    bool untrapped = message->type == UST_MSG_LINK_DOWN && !(word & ACTOR_TRAPS);
+    bool skips = (word & (ACTOR_SKIPS_MAIL | ACTOR_SYSTEM)) == ACTOR_SKIPS_MAIL;
+    if (envelope && untrapped && envelope->status == UST_OK)
+        message_free(system, message);
+    else if (envelope && (untrapped || message->type == MSG_STOP))
+        deliver_stop(thread, word, envelope);
+    else if (skips && word & ACTOR_SUPERVISED) /* the next incarnation may want it */
+        message_queue_append(&priv->stash, message);
+    else if (skips || (envelope && !is_for_this_incarnation(thread, envelope)))
+        dead_letter(system, id_index(thread->self), message);
+    else
+        handle(thread, message);
+}
+
+void deliver(struct scheduler_thread *thread, uint64_t word, struct message *message) {
+    struct actor *actor = thread->actor;
+    enum life life = actor_life(actor);
+    thread->message = NULL;
+    bool current = message->generation == id_generation(word) && !(message->flags & MESSAGE_SPENT);
+    if (current && message->type == MSG_START)
+        actor_start(thread, message);
+    else if (!current || life == LIFE_VACANT)
+        dead_letter(thread->system, id_index(thread->self), message);
+    else if (message->type == MSG_COMMAND && !(word & ACTOR_SYSTEM))
+        actor_run_command(thread, actor->priv->record);
+    else if (life == LIFE_RUNNING)
+        deliver_to_running(thread, word, message);
+    else
+        message_queue_append(&actor->priv->replay, message);
+}
+
+ust_actor ust_self(ust_system *system) {
+    struct scheduler_thread *thread = thread_in_actor(system);
+    return thread ? actor_handle(system, thread->self) : (ust_actor){0};
+}
+
+ust_status ust_become(ust_system *system, ust_receive_fn receive) {
+    struct scheduler_thread *thread = thread_in_actor(system);
+    if (!thread)
+        return refuse_plainly(UST_E_NOT_IN_ACTOR);
+    if (!receive)
+        return refuse(UST_E_INVALID, "receive is NULL");
+    thread->actor->receive = receive;
+    thread_alert(thread);
+    return UST_OK;
+}
+
+static ust_status current_message(ust_system *system, struct scheduler_thread **thread) {
+    if (!(*thread = thread_in_actor(system)))
+        return refuse_plainly(UST_E_NOT_IN_ACTOR);
+    if (!(*thread)->message || (*thread)->stashed)
+        return refuse(UST_E_INVALID, "there is no current message, or it has been stashed");
+    return UST_OK;
+}
+
+ust_status ust_take(ust_system *system, void **data) {
+    struct scheduler_thread *thread = NULL;
+    ust_status status = current_message(system, &thread);
+    if (status)
+        return status;
+    struct envelope *envelope = envelope_of(thread->message);
+    if (!data || !envelope || !envelope->release)
+        return refuse(UST_E_INVALID, "the result is NULL, or there is no moved payload to take");
+    envelope->release = NULL;
+    *data = envelope->data;
+    return UST_OK;
+}
+
+ust_status ust_stash(ust_system *system) {
+    struct scheduler_thread *thread = NULL;
+    ust_status status = current_message(system, &thread);
+    if (status)
+        return status;
+    if (!actor_private(system, thread->actor))
+        return UST_E_NO_MEMORY;
+    struct message *message = thread->message;
+    if (!thread->unlinked) { /* it is still linked in the mailbox */
+        const struct message *linked = message;
+        status = message_create(system, linked->type, 0, linked->size, POOL_UNLIMITED, &message);
+        if (status)
+            return status;
+        message->generation = linked->generation;
+        memcpy(message + 1, linked + 1, linked->size);
+    }
+    message_queue_append(&thread->actor->priv->stash, message);
+    thread->stashed = true;
+    thread_alert(thread);
+    return UST_OK;
+}
+
+ust_status ust_unstash(ust_system *system) {
+    struct scheduler_thread *thread = thread_in_actor(system);
+    if (!thread)
+        return refuse_plainly(UST_E_NOT_IN_ACTOR);
+    struct actor_private *priv = thread->actor->priv;
+    if (priv)
+        message_queue_prepend_all(&priv->replay, &priv->stash);
+    thread_alert(thread);
+    return UST_OK;
+}

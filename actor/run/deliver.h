@@ -1,0 +1,12 @@
+/* What becomes of a message that is not handled on the fast path. */
+#ifndef ACTOR_RUN_DELIVER_H
+#define ACTOR_RUN_DELIVER_H
+
+#include "actor/message/envelope.h"
+
+/* Takes over an unlinked message of the thread's actor, whose word is `word`. */
+void deliver(struct scheduler_thread *thread, uint64_t word, struct message *message);
+/* After a fast-path handler that failed, or did something that its turn must see. */
+void deliver_finish_plain(struct scheduler_thread *thread, ust_status status);
+
+#endif

@@ -1,0 +1,163 @@
+/* The lists in an actor's shared part. Envelopes are claimed under the slot's lock and posted after
+ * it. */
+#include "actor/ticket/monitor.h"
+
+/* Fires the ticket at once, with UST_E_DEAD, if the actor has died. */
+static void attach(ust_system *system, uint64_t actor, struct list *list, uint64_t id) {
+    struct ticket *ticket = ticket_at(system, id);
+    pthread_mutex_lock(slot_lock(system, actor));
+    bool alive = actor_mark(actor_at(system, actor), actor, ACTOR_WATCHED);
+    /* If the owner releases it after this test, its watch_detach waits for this lock. */
+    if (alive && ticket_is(system, id, TICKET_ARMED)) {
+        ticket->watch_list = list;
+        list_append(list, &ticket->watching);
+        if (list == &shared_at(system, actor)->room_watches)
+            atomic_store(&shared_at(system, actor)->room_wanted, true);
+    }
+    pthread_mutex_unlock(slot_lock(system, actor));
+    if (!alive)
+        ticket_fire(system, id, UST_E_DEAD);
+}
+
+static void fire(ust_system *system, uint64_t actor, struct list *list, ust_status status,
+                 size_t most) {
+    struct actor_shared *shared = shared_at(system, actor);
+    struct message_queue envelopes = {0};
+    pthread_mutex_lock(slot_lock(system, actor));
+    while (most && !list_empty(list)) {
+        struct ticket *ticket = OWNER(list_shift(list), struct ticket, watching);
+        ticket->watch_list = NULL;
+        struct envelope *envelope = ticket_try_fire(system, ticket_id(system, ticket));
+        if (envelope) {
+            envelope->status = status;
+            ticket->has_turn = list == &shared->room_watches;
+            message_queue_append(&envelopes, &envelope->header);
+            most--;
+        }
+    }
+    if (list == &shared->room_watches && list_empty(list))
+        atomic_store(&shared->room_wanted, false);
+    pthread_mutex_unlock(slot_lock(system, actor));
+    envelopes_post(system, &envelopes);
+}
+
+static bool has_room(const struct actor_shared *shared) {
+    return atomic_load(&shared->depth) < atomic_load(&shared->capacity);
+}
+
+void watch_detach(ust_system *system, struct ticket *ticket) {
+    struct actor_shared *shared = shared_at(system, ticket->target);
+    pthread_mutex_lock(slot_lock(system, ticket->target));
+    if (ticket->watch_list)
+        list_remove(ticket->watch_list, &ticket->watching);
+    ticket->watch_list = NULL;
+    bool had_turn = ticket->has_turn;
+    ticket->has_turn = false;
+    pthread_mutex_unlock(slot_lock(system, ticket->target));
+    if (had_turn && has_room(shared) && atomic_load(&shared->room_wanted))
+        fire(system, ticket->target, &shared->room_watches, UST_OK, 1);
+}
+
+void watch_owed_reply(ust_system *system, uint64_t actor, uint64_t ticket) {
+    if (ticket_is(system, ticket, TICKET_ARMED))
+        attach(system, actor, &shared_at(system, actor)->owed_replies, ticket);
+}
+
+void watch_fail_owed_replies(ust_system *system, uint64_t actor) {
+    fire(system, actor, &shared_at(system, actor)->owed_replies, UST_E_DEAD, SIZE_MAX);
+}
+
+void watch_notify_death(ust_system *system, uint64_t actor, ust_status reason) {
+    struct actor_shared *shared = shared_at(system, actor);
+    watch_fail_owed_replies(system, actor);
+    fire(system, actor, &shared->room_watches, UST_E_DEAD, SIZE_MAX);
+    fire(system, actor, &shared->monitors, reason, SIZE_MAX);
+}
+
+static ust_status create(const struct ticket_owner *owner, ust_actor actor, uint32_t type,
+                         uint64_t tag, ust_ticket *handle, uint64_t *id) {
+    ust_system *system = owner->system;
+    struct ticket *ticket = NULL;
+    ust_status status = handle_check(system, &system->actors, actor.system, actor.id);
+    if (!status)
+        status = ticket_create(owner, type, tag, actor.id, 0, &ticket);
+    if (status)
+        return status;
+    *id = ticket_id(system, ticket);
+    return ticket_issue(owner, ticket, UST_OK, handle);
+}
+
+ust_status watch_death(const struct ticket_owner *owner, ust_actor actor, uint64_t tag,
+                       ust_ticket *handle) {
+    uint64_t id = 0;
+    ust_status status = create(owner, actor, UST_MSG_DOWN, tag, handle, &id);
+    if (!status)
+        attach(owner->system, actor.id, &shared_at(owner->system, actor.id)->monitors, id);
+    return status;
+}
+
+/* The watcher writes `room_wanted` and reads `depth`, and room_give does the reverse, all
+ * sequentially consistent: one of them sees the other. */
+ust_status watch_room(const struct ticket_owner *owner, ust_actor actor, uint64_t tag,
+                      ust_ticket *handle) {
+    ust_system *system = owner->system;
+    uint64_t id = 0;
+    ust_status status = create(owner, actor, UST_MSG_ROOM, tag, handle, &id);
+    if (status)
+        return status;
+    struct actor_shared *shared = shared_at(system, actor.id);
+    attach(system, actor.id, &shared->room_watches, id);
+    uint64_t word = 0;
+    if (actor_check(system, actor, &word) == UST_OK &&
+        (!(word & ACTOR_BOUNDED) || has_room(shared)))
+        ticket_fire(system, id, UST_OK);
+    return UST_OK;
+}
+
+bool room_take(ust_system *system, uint64_t actor) {
+    struct actor_shared *shared = shared_at(system, actor);
+    uint32_t capacity = atomic_load(&shared->capacity);
+    uint32_t depth = atomic_load(&shared->depth);
+    while (depth < capacity)
+        if (atomic_compare_exchange_weak(&shared->depth, &depth, depth + 1))
+            return true;
+    return false;
+}
+
+/* One watcher for each place, in turn. One that leaves its place unused passes the turn on when its
+ * ticket ends. One that is stuck, or stashes the notice, does neither, hence room_rescue. */
+void room_give(ust_system *system, uint64_t actor) {
+    struct actor_shared *shared = shared_at(system, actor);
+    bool emptied = atomic_fetch_sub(&shared->depth, 1) == 1;
+    if (!atomic_load(&shared->room_wanted))
+        return;
+    fire(system, actor, &shared->room_watches, UST_OK, 1);
+    if (emptied && atomic_load(&shared->room_wanted) && !atomic_exchange(&shared->drained, true)) {
+        uint32_t top = atomic_load(&system->drained);
+        do
+            shared->next_drained = top;
+        while (!atomic_compare_exchange_weak(&system->drained, &top, id_index(actor)));
+    }
+}
+
+void room_rescue(ust_system *system) {
+    for (uint32_t index = atomic_exchange(&system->drained, 0), next = 0; index; index = next) {
+        struct actor_shared *shared = shared_at(system, index);
+        next = shared->next_drained;
+        atomic_store(&shared->drained, false); /* before the test, or an emptying could be missed */
+        if (!atomic_load(&shared->depth))
+            fire(system, index, &shared->room_watches, UST_OK, SIZE_MAX);
+    }
+}
+
+ust_status ust_monitor(ust_system *system, ust_actor actor, uint64_t tag, ust_ticket *ticket) {
+    struct ticket_owner owner;
+    ust_status status = caller_as_owner(system, &owner);
+    return status ? status : watch_death(&owner, actor, tag, ticket);
+}
+
+ust_status ust_watch_room(ust_system *system, ust_actor actor, uint64_t tag, ust_ticket *ticket) {
+    struct ticket_owner owner;
+    ust_status status = caller_as_owner(system, &owner);
+    return status ? status : watch_room(&owner, actor, tag, ticket);
+}

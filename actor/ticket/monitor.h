@@ -1,0 +1,33 @@
+/* Tickets that wait on an actor: for its death, for room in its mailbox, or for its reply. */
+#ifndef ACTOR_TICKET_MONITOR_H
+#define ACTOR_TICKET_MONITOR_H
+
+#include "actor/ticket/ticket.h"
+
+ust_status watch_death(const struct ticket_owner *owner, ust_actor actor, uint64_t tag,
+                       ust_ticket *handle);
+ust_status watch_room(const struct ticket_owner *owner, ust_actor actor, uint64_t tag,
+                      ust_ticket *handle);
+/* The actor has been handed the request `ticket` and has yet to answer it. */
+void watch_owed_reply(ust_system *system, uint64_t actor, uint64_t ticket);
+/* Part of ticket_release. */
+void watch_detach(ust_system *system, struct ticket *ticket);
+
+void watch_fail_owed_replies(ust_system *system, uint64_t actor);
+void watch_notify_death(ust_system *system, uint64_t actor, ust_status reason);
+
+/* A place in a bounded mailbox. */
+bool room_take(ust_system *system, uint64_t actor);
+void room_give(ust_system *system, uint64_t actor);
+/* For the maintenance: tells all who still wait for room in a mailbox that is empty. */
+void room_rescue(ust_system *system);
+
+/* Gives back the message's place, if it has one. */
+static inline void room_make(ust_system *system, uint32_t index, struct message *message) {
+    if (message->flags & MESSAGE_COUNTED) {
+        message->flags &= (uint16_t)~MESSAGE_COUNTED;
+        room_give(system, index);
+    }
+}
+
+#endif

@@ -1,0 +1,94 @@
+/* A ticket is a message ordered for later: a reply, a timer, a death notice, room, a ready
+ * descriptor. Its envelope is allocated up front. Any thread may fire it, and one compare-and-swap
+ * picks the winner among a reply, a timeout and a death. Only its owner, an incarnation or an
+ * inbox, ends it, and n envelope whose ticket has ended is not handled. That is how a cancelled
+ * timer stays silent, and why a late reply cannot answer another request. */
+#ifndef ACTOR_TICKET_TICKET_H
+#define ACTOR_TICKET_TICKET_H
+
+#include "actor/message/envelope.h"
+
+enum ticket_phase { TICKET_FREE, TICKET_ARMED, TICKET_FIRED };
+
+/* Tells a higher layer that a ticket is about to end, and whether its envelope was handled. It runs
+ * on the owner's thread, with no lock held. */
+struct ticket_hook {
+    void (*ends)(struct ticket_hook *hook, bool handled);
+};
+
+struct ticket {
+    _Atomic uint64_t state;              /* the generation, over an enum ticket_phase */
+    _Atomic(struct envelope *) envelope; /* the owner writes it; whoever fires takes it */
+    _Atomic uint64_t owner;              /* an actor's id */
+
+    /* The owner. */
+    struct node owned;
+    uint32_t target; /* the slot whose lists it may join, or 0 */
+    int fd;          /* the watched duplicate, or -1 */
+    uint32_t fd_events;
+    ust_duration deadline, period;
+    struct timer_shard *shard; /* or NULL */
+    struct ticket_hook *hook;  /* or NULL */
+
+    uint32_t timer_index; /* under the shard's lock */
+    /* Under the target's lock. */
+    struct node watching;
+    struct list *watch_list; /* or NULL */
+    bool has_turn;           /* it was told of room while others may still wait */
+};
+
+/* Who holds tickets: an actor's id and its list of them. */
+struct ticket_owner {
+    ust_system *system;
+    uint64_t id;
+    struct list *tickets;
+};
+
+/* The calling actor as a holder. */
+ust_status caller_as_owner(ust_system *system, struct ticket_owner *owner);
+
+static inline struct ticket *ticket_at(const ust_system *system, uint64_t id) {
+    return (struct ticket *)system->tickets.slots + id_index(id);
+}
+
+static inline uint64_t ticket_id(const ust_system *system, const struct ticket *ticket) {
+    return id_make(id_generation(atomic_load(&ticket->state)),
+                   (uint32_t)(ticket - ticket_at(system, 0)));
+}
+
+static inline bool ticket_is(const ust_system *system, uint64_t id, enum ticket_phase phase) {
+    return atomic_load(&ticket_at(system, id)->state) == id_make(id_generation(id), phase);
+}
+
+static inline bool ticket_has_fired(const ust_system *system, uint64_t id) {
+    return ticket_is(system, id, TICKET_FIRED);
+}
+
+/* Makes an armed ticket whose envelope has `type`, `tag`, `from` and `size` bytes of data. */
+ust_status ticket_create(const struct ticket_owner *owner, uint32_t type, uint64_t tag,
+                         uint64_t from, size_t size, struct ticket **ticket);
+/* Ends the making of a ticket: hands it out if `status` is UST_OK, and otherwise releases it. */
+ust_status ticket_issue(const struct ticket_owner *owner, struct ticket *ticket, ust_status status,
+                        ust_ticket *handle);
+
+/* n exit hook is a ticket that fires when the incarnation or inbox `owner` ends, after its stop
+ * hook and before its monitors hear. It is not the holder's: whoever has the lock of `exit_hooks`
+ * owns it, so any thread can release it. Its envelope, with `data` and `tag`, goes to `due` on the
+ * holder's thread, which must take that lock and see whether the ticket is still live. */
+ust_status exit_hook_create(const struct ticket_owner *owner, struct list *exit_hooks,
+                            void (*due)(void *envelope), void *data, uint64_t tag);
+
+/* Any thread. Gives the envelope to post, or NULL if the ticket is no longer armed. */
+struct envelope *ticket_try_fire(ust_system *system, uint64_t id);
+void ticket_fire(ust_system *system, uint64_t id, ust_status status);
+
+/* For the owner. */
+ust_status ticket_cancel(const struct ticket_owner *owner, ust_ticket ticket);
+void ticket_release(ust_system *system, struct list *tickets, struct ticket *ticket);
+/* As ticket_release, for one whose envelope has reached the owner. */
+void ticket_release_handled(ust_system *system, struct list *tickets, struct ticket *ticket);
+void ticket_release_all(ust_system *system, struct list *tickets);
+/* Takes over a handled envelope: arms its ticket again if that repeats, and otherwise ends both. */
+void ticket_delivered(ust_system *system, struct list *tickets, struct envelope *envelope);
+
+#endif
