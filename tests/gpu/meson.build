@@ -49,5 +49,5 @@ test('gpu-pause',
 watch_tests = executable('test-watch', watch_test_sources,
   objects: gpu_tests.extract_objects('rig/cue.c', 'rig/files.c', 'rig/results.c', 'rig/rig.c',
                                      'rig/sabotage.c'),
-  include_directories: private_headers, dependencies: [understudy_dep, test_props_dep])
+  include_directories: private_headers, dependencies: [understudy_dep, test_props_dep, ck])
 test('watch', watch_tests, args: criterion_args, depends: gpu_test_needs, timeout: test_timeout)
