@@ -6,6 +6,9 @@ project('understudy', 'c',
 
 cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', language: 'c')
+if get_option('invariants')
+  add_project_arguments('-DCHECK_INVARIANTS', language: 'c')
+endif
 # Programs here load this build's library, even if LD_LIBRARY_PATH leads to an installed one.
 add_project_link_arguments('-Wl,--disable-new-dtags', language: 'c')
 
