@@ -63,17 +63,31 @@ static void explain(natsStatus status, const char *what, char *why) {
     snprintf(why, WHY_SIZE, "%s: %.*s", what, (int)strcspn(words, "\r\n"), words);
 }
 
+/* One that begins with "://" has been parted from its scheme, which may have asked for TLS. */
 static natsStatus set_servers(natsOptions *options, const char *list) {
     const char *urls[MOST_URLS + 1];
     int count = 0;
+    bool whole = true;
     char *copy = strdup(list);
     char *rest = NULL;
-    while (copy && count <= MOST_URLS && (urls[count] = strtok_r(count ? NULL : copy, ", ", &rest)))
-        count++;
-    natsStatus status = count && count <= MOST_URLS ? natsOptions_SetServers(options, urls, count)
-                                                    : NATS_INVALID_ARG;
+    while (copy && count <= MOST_URLS &&
+           (urls[count] = strtok_r(count ? NULL : copy, ", \t\r\n", &rest)))
+        whole &= strncmp(urls[count++], "://", strlen("://")) != 0;
+    natsStatus status = whole && count && count <= MOST_URLS
+                            ? natsOptions_SetServers(options, urls, count)
+                            : NATS_INVALID_ARG;
     free(copy);
     return status;
+}
+
+/* The client takes any scheme for nats://, or from release 3.13 any but a lower-case tls://. It
+ * gives every server of the list the same password and messages, so one URL decides for all. */
+static bool wants_tls(const ust_node_options *given) {
+    static const char *const schemes[] = {"tls://", "ssl://", "wss://", "https://"};
+    for (size_t i = 0; given->url && i < COUNT_OF(schemes); i++)
+        if (strcasestr(given->url, schemes[i]))
+            return true;
+    return given->tls_authority || given->tls_certificate;
 }
 
 /* Returns the option that was refused, or NULL. */
@@ -98,8 +112,9 @@ static const char *set_access(natsOptions *options, const ust_node_options *give
         (*status =
              natsOptions_LoadCertificatesChain(options, given->tls_certificate, given->tls_key)))
         return "tls_certificate and tls_key";
-    if ((given->tls_authority || given->tls_certificate) &&
-        (*status = natsOptions_SetSecure(options, true)))
+    /* A server names others before the handshake, and each would be checked under its own name. */
+    if (wants_tls(given) && ((*status = natsOptions_SetSecure(options, true)) ||
+                             (*status = natsOptions_SetIgnoreDiscoveredServers(options, true))))
         return "TLS";
     return NULL;
 }
@@ -159,6 +174,8 @@ ust_status line_dial(struct line *line, char *why) {
                   status == NATS_SECURE_CONNECTION_REQUIRED;
     explain(status, denied ? "no access to the NATS server" : "cannot connect to a NATS server",
             why);
+    if (status == NATS_SECURE_CONNECTION_WANTED)
+        snprintf(why, WHY_SIZE, "no access to the NATS server: it does not require TLS");
     if (strstr(why, "Expected 'PONG', got ''")) /* TLS 1.3 checks a client after the handshake */
         snprintf(why, WHY_SIZE, "the NATS server hung up at once: it may want a tls_certificate");
     return denied ? UST_E_DENIED : UST_E_UNREACHABLE;

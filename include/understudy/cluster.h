@@ -29,7 +29,8 @@ typedef struct ust_node_options {
 
     const char *user, *password, *token;
     const char *credentials_file; /* a user's JWT and seed */
-    /* Paths of PEM files. Each turns TLS on, as a tls:// URL does. */
+    /* Paths of PEM files. Each turns TLS on for every server, as one tls:// URL in the list does.
+     */
     const char *tls_authority, *tls_certificate, *tls_key;
     /* Called during the open and on its thread, to set anything else on the client's natsOptions.
      * The node sets those for reconnection, pings, echo and the event loop afterwards. */

@@ -6,12 +6,6 @@
 
 TestSuite(lines, .init = rig_prepare, .fini = rig_stop, .timeout = SUITE_TIMEOUT);
 
-#define expect_why(call, status, words)                          \
-    do {                                                         \
-        expect_status(call, status);                             \
-        cr_expect(strstr(why, words), "the words are: %s", why); \
-    } while (0)
-
 Test(lines, no_server_is_an_error_that_leaves_nothing) {
     size_t descriptors = count_descriptors();
     expect_why(TRY_NODE(), UST_E_UNREACHABLE, "cannot connect to a NATS server");
@@ -154,21 +148,12 @@ Test(lines, an_export_that_no_heartbeat_could_list_is_refused) {
     cr_expect_eq(info_of(node).too_large, 0);
 }
 
-static void make_certificate(const char *name) {
-    char words[400];
-    snprintf(words, sizeof words,
-             "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 "
-             "-subj /CN=127.0.0.1 -addext subjectAltName=IP:127.0.0.1 -keyout %s.key -out %s.pem",
-             name, name);
-    run_program(words);
-}
-
 #define TLS_SERVER "tls { cert_file: our.pem, key_file: our.key, ca_file: our.pem, verify: true }"
 #define TLS_CLIENT .tls_certificate = "our.pem", .tls_key = "our.key"
 
 Test(lines, tls_checks_both_ends_and_carries_large_payloads) {
-    make_certificate("our");
-    make_certificate("other");
+    make_certificate("our", "IP:127.0.0.1");
+    make_certificate("other", "IP:127.0.0.1");
     server_start(TLS_SERVER);
     expect_status(TRY_NODE(.tls_authority = "other.pem", TLS_CLIENT), UST_E_DENIED);
     cr_expect_neq(TRY_NODE(.tls_authority = "our.pem"), UST_OK);
@@ -179,7 +164,7 @@ Test(lines, tls_checks_both_ends_and_carries_large_payloads) {
 }
 
 Test(lines, a_frozen_tls_server_is_dialled_again) {
-    make_certificate("our");
+    make_certificate("our", "IP:127.0.0.1");
     server_start(TLS_SERVER);
     flood_a_frozen_server(NODE(.silence = SHORT_SILENCE, .tls_authority = "our.pem", TLS_CLIENT));
 }

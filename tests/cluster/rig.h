@@ -31,6 +31,12 @@ ust_actor open_node(const ust_node_options *options);
 #define TRY_NODE(...) try_node(UST_NODE(__VA_ARGS__), &(ust_actor){0})
 void stop_and_join(ust_actor actor);
 
+#define expect_why(call, status, words)                          \
+    do {                                                         \
+        expect_status(call, status);                             \
+        cr_expect(strstr(why, words), "the words are: %s", why); \
+    } while (0)
+
 ust_node_info info_of(ust_actor node);
 
 /* Returns the actor. */

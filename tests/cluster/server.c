@@ -81,6 +81,15 @@ void run_program(const char *words) {
     cr_assert_eq(status, 0, "%s failed: %s", words, read_log());
 }
 
+void make_certificate(const char *name, const char *host) {
+    char words[400];
+    snprintf(words, sizeof words,
+             "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 "
+             "-subj /CN=%s -addext subjectAltName=%s -keyout %s.key -out %s.pem",
+             name, host, name, name);
+    run_program(words);
+}
+
 static bool is_ready(void) {
     if (waitpid(server, NULL, WNOHANG)) {
         server = 0;

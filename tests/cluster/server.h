@@ -23,5 +23,7 @@ bool server_said(const char *words);
 
 /* Runs a program to its end, which must be a success. The words have single spaces between them. */
 void run_program(const char *words);
+/* Writes NAME.pem, which is its own authority, and NAME.key. `host` is as "IP:127.0.0.1". */
+void make_certificate(const char *name, const char *host);
 
 #endif
