@@ -4,7 +4,7 @@
  * That number ends the reply subject, to which the server's "no responders" goes too. But the
  * client shows such a notice only to a listener, on a thread of its own, and a subject that is new
  * each time more than doubles the server's work. So nodes send real replies to one subject, which
- * the wire reads itself. */
+ * the I/O thread reads itself. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -79,7 +79,8 @@ static ust_status publish(struct node_state *node, const struct post *post,
     else
         stpcpy(stpcpy(stpcpy(subject, node->cluster), ".service."), target->name);
     if (!number)
-        return wire_count(node, line_publish(&node->line, subject, NULL, &envelope), target->name);
+        return io_count(node, connection_publish(&node->connection, subject, NULL, &envelope),
+                        target->name);
     envelope.kind = KIND_REQUEST;
     envelope.flags = REQUEST_QUICK_REPLY;
     envelope.stamp = stamp;
@@ -89,7 +90,8 @@ static ust_status publish(struct node_state *node, const struct post *post,
     for (int shift = 60; shift >= 0; shift -= 4)
         *end++ = "0123456789abcdef"[number >> shift & 15];
     *end = '\0';
-    return wire_count(node, line_publish(&node->line, subject, reply_to, &envelope), target->name);
+    return io_count(node, connection_publish(&node->connection, subject, reply_to, &envelope),
+                    target->name);
 }
 
 static void set_due(struct node_state *node, struct call *call, ust_duration due) {
@@ -164,7 +166,7 @@ static bool keep_for_replay(struct call *call, const struct post *post) {
 }
 
 void calls_abandon(struct node_state *node, const struct post *post) {
-    wire_drop(node, DROP_UNSENT, post->target.name);
+    io_drop(node, DROP_UNSENT, post->target.name);
     if (post->request.system)
         ust_reply(node->system, post->request, UST_E_SHUTDOWN, NULL, 0);
 }
@@ -172,7 +174,7 @@ void calls_abandon(struct node_state *node, const struct post *post) {
 void calls_post(struct node_state *node, const struct post *post) {
     if (!post->request.system) {
         if (post->made_at < node->connected_at) /* with no deadline, it could be any age */
-            wire_drop(node, DROP_UNSENT, post->target.name);
+            io_drop(node, DROP_UNSENT, post->target.name);
         else
             publish(node, post, &post->target, 0, 0);
         return;
@@ -219,7 +221,7 @@ static bool take_reply(struct node_state *node, uint64_t number, const void *byt
     struct envelope reply;
     if (!envelope_read(bytes, size, &reply) || reply.kind != KIND_REPLY ||
         (!number && !reply.call)) {
-        wire_drop(node, DROP_MALFORMED, "a request that awaits its reply");
+        io_drop(node, DROP_MALFORMED, "a request that awaits its reply");
         return false;
     }
     node->received++;
@@ -252,11 +254,11 @@ void calls_relay(natsConnection *connection, natsSubscription *subscription, nat
     }
     struct relayed *relayed = malloc(sizeof *relayed + size);
     if (relayed) {
-        const char *token = wire_subject_tail(self, message, "reply");
+        const char *token = io_subject_tail(self, message, "reply");
         *relayed = (struct relayed){token ? strtoull(token, NULL, 16) : 0, refusal, size};
         if (size)
             memcpy(relayed->bytes, natsMsg_GetData(message), size);
-        ust_send(self->system, self->contact.wire, ORDER_REPLY, relayed, sizeof *relayed + size);
+        ust_send(self->system, self->contact.io, COMMAND_REPLY, relayed, sizeof *relayed + size);
     }
     free(relayed);
     natsMsg_Destroy(message);

@@ -8,7 +8,7 @@
 struct exported {
     struct node node;
     struct offer offer;
-    struct export_order order;
+    struct export_command command;
     natsSubscription *group;
 };
 
@@ -25,16 +25,16 @@ struct served {
     char subject[];
 };
 
-static ust_device *device_at(const struct export_order *order, uint32_t index) {
-    if (order->pool)
-        return ust_device_pool_member(order->pool, index);
-    return index ? NULL : order->device;
+static ust_device *device_at(const struct export_command *command, uint32_t index) {
+    if (command->pool)
+        return ust_device_pool_member(command->pool, index);
+    return index ? NULL : command->device;
 }
 
-static bool can_serve(const struct export_order *order) {
+static bool can_serve(const struct export_command *command) {
     ust_device *device = NULL;
     uint32_t count = 0;
-    for (; (device = device_at(order, count)); count++) {
+    for (; (device = device_at(command, count)); count++) {
         ust_device_info info = UST_INIT(ust_device_info);
         if (!ust_device_query(device, &info) && info.health <= UST_HEALTH_RECOVERING)
             return true;
@@ -44,16 +44,17 @@ static bool can_serve(const struct export_order *order) {
 
 void exports_review(struct node_state *node, bool take_requests) {
     LIST_EACH (exported, &node->exports, struct exported, node) {
-        bool serving = take_requests && can_serve(&exported->order);
+        bool serving = take_requests && can_serve(&exported->command);
         if (serving != exported->offer.serving)
             peers_beat_soon(node);
         exported->offer.serving = serving;
         if (serving && !exported->group) {
             char subject[SUBJECT_SIZE];
             snprintf(subject, sizeof subject, "%s.service.%s", node->cluster, exported->offer.name);
-            exported->group = line_subscribe(&node->line, subject, exported->offer.name);
+            exported->group =
+                connection_subscribe(&node->connection, subject, exported->offer.name);
         } else if (!serving) {
-            line_unsubscribe(&exported->group);
+            connection_unsubscribe(&exported->group);
         }
     }
 }
@@ -64,9 +65,9 @@ static ust_address notices_of(const struct node_state *node, const struct export
 
 static void remove_export(struct node_state *node, struct exported *exported) {
     ust_device *device = NULL;
-    for (uint32_t i = 0; (device = device_at(&exported->order, i)); i++)
+    for (uint32_t i = 0; (device = device_at(&exported->command, i)); i++)
         ust_device_unsubscribe(device, notices_of(node, exported));
-    line_unsubscribe(&exported->group);
+    connection_unsubscribe(&exported->group);
     list_remove(&node->exports, &exported->node);
     node->export_count--;
     free(exported);
@@ -77,28 +78,28 @@ static bool fits_in_heartbeat(const struct node_state *node, const char *name) {
     struct offer offer = {0};
     stpcpy(offer.name, name);
     unsigned char *end = exports_write_offers(node, roll_write_name(roll, node->name));
-    return (size_t)(roll_write_offer(end, &offer) - roll) <= node->line.max_payload;
+    return (size_t)(roll_write_offer(end, &offer) - roll) <= node->connection.max_payload;
 }
 
-static ust_status add(struct node_state *node, const struct export_order *order) {
+static ust_status add(struct node_state *node, const struct export_command *command) {
     LIST_EACH (other, &node->exports, struct exported, node)
-        if (strcmp(other->offer.name, order->name) == 0)
+        if (strcmp(other->offer.name, command->name) == 0)
             return UST_E_NAME_TAKEN;
     if (node->export_count == UST_MAX_EXPORTS || node->last_serial == UINT32_MAX ||
-        !fits_in_heartbeat(node, order->name))
+        !fits_in_heartbeat(node, command->name))
         return UST_E_LIMIT;
     struct exported *exported = calloc(1, sizeof *exported);
     if (!exported)
         return UST_E_NO_MEMORY;
-    exported->order = *order;
+    exported->command = *command;
     exported->offer.serial = ++node->last_serial;
-    memcpy(exported->offer.name, order->name, sizeof order->name);
+    memcpy(exported->offer.name, command->name, sizeof command->name);
     list_append(&node->exports, &exported->node);
     node->export_count++;
     ust_status status =
-        ust_inbox_monitor(node->answers, order->actor, exported->offer.serial, NULL);
+        ust_inbox_monitor(node->answers, command->actor, exported->offer.serial, NULL);
     ust_device *device = NULL;
-    for (uint32_t i = 0; !status && (device = device_at(order, i)); i++)
+    for (uint32_t i = 0; !status && (device = device_at(command, i)); i++)
         status = ust_device_subscribe(device, notices_of(node, exported));
     if (status)
         remove_export(node, exported);
@@ -106,17 +107,17 @@ static ust_status add(struct node_state *node, const struct export_order *order)
 }
 
 /* Its own heartbeat comes back after the server has seen the subscription. */
-void exports_add(struct node_state *node, const ust_message *order) {
-    ust_status status = node->leaving ? UST_E_SHUTDOWN : add(node, order->data);
+void exports_add(struct node_state *node, const ust_message *command) {
+    ust_status status = node->leaving ? UST_E_SHUTDOWN : add(node, command->data);
     if (status || !node->connected) {
-        ust_reply(node->system, order->request, status, NULL, 0);
+        ust_reply(node->system, command->request, status, NULL, 0);
         return;
     }
     exports_review(node, true);
     peers_beat_soon(node);
     peers_watch(node,
                 &(struct target){.incarnation = node->incarnation, .serial = node->last_serial},
-                order->request, node->now + node->silence, UST_OK);
+                command->request, node->now + node->silence, UST_OK);
 }
 
 static struct exported *find(const struct node_state *node, uint64_t serial) {
@@ -128,10 +129,11 @@ static struct exported *find(const struct node_state *node, uint64_t serial) {
 
 static ust_status send_reply(struct node_state *node, const struct asker *asker,
                              const struct envelope *reply) {
-    return wire_count(node,
-                      asker->quick ? line_join(&node->line, asker->subject, reply)
-                                   : line_publish(&node->line, asker->subject, NULL, reply),
-                      asker->subject);
+    return io_count(node,
+                    asker->quick
+                        ? connection_join(&node->connection, asker->subject, reply)
+                        : connection_publish(&node->connection, asker->subject, NULL, reply),
+                    asker->subject);
 }
 
 static void answer(struct node_state *node, const struct asker *asker, ust_status status,
@@ -170,8 +172,9 @@ static ust_status ask(struct node_state *node, ust_actor actor, const struct env
     return UST_OK;
 }
 
-/* The server would close the line for a publication to a subject that is longer than it allows.
- * Between accounts it puts a subject of its own in place of the asker's, with no quick form. */
+/* The server would close the connection for a publication to a subject that is longer than it
+ * allows. Between accounts it puts a subject of its own in place of the asker's, with no quick
+ * form. */
 static bool read_asker(natsMsg *message, const struct envelope *request, struct asker *asker,
                        char *room) {
     const char *subject = natsMsg_GetReply(message);
@@ -189,42 +192,42 @@ static void deliver(struct node_state *node, const struct exported *exported, na
     char subject[LONGEST_SUBJECT + 1];
     struct asker asker = {0};
     struct envelope envelope;
-    if (!wire_open_envelope(node, message, KIND_SEND, KIND_REQUEST, &envelope))
+    if (!io_open_envelope(node, message, KIND_SEND, KIND_REQUEST, &envelope))
         return;
     bool asks = envelope.kind == KIND_REQUEST;
     ust_duration left = envelope.stamp ? (ust_duration)envelope.stamp - unix_now() : PATIENCE;
     if ((asks && !read_asker(message, &envelope, &asker, subject)) || left <= 0) {
-        wire_drop(node, left <= 0 ? DROP_EXPIRED : DROP_MALFORMED, natsMsg_GetSubject(message));
+        io_drop(node, left <= 0 ? DROP_EXPIRED : DROP_MALFORMED, natsMsg_GetSubject(message));
         return;
     }
     node->received++;
     ust_status status = UST_E_DEAD;
     if (exported)
-        status = asks ? ask(node, exported->order.actor, &envelope, &asker, left)
-                      : ust_send(node->system, exported->order.actor, envelope.code,
+        status = asks ? ask(node, exported->command.actor, &envelope, &asker, left)
+                      : ust_send(node->system, exported->command.actor, envelope.code,
                                  envelope.payload, envelope.size);
     if (status == UST_E_FULL || status == UST_E_OVERLOADED || status == UST_E_NO_MEMORY)
-        wire_drop(node, DROP_OVERFLOWED, exported->offer.name);
+        io_drop(node, DROP_OVERFLOWED, exported->offer.name);
     else if (status && envelope.size > UST_MAX_COPY)
-        wire_drop(node, DROP_TOO_LARGE, natsMsg_GetSubject(message));
+        io_drop(node, DROP_TOO_LARGE, natsMsg_GetSubject(message));
     if (status && asks)
         answer(node, &asker, status == UST_E_DEAD ? UST_E_UNREACHABLE : status, NULL, 0);
 }
 
 static void deliver_by_serial(struct node_state *node, natsMsg *message) {
-    const char *serial = wire_subject_tail(node, message, "actor");
+    const char *serial = io_subject_tail(node, message, "actor");
     if (serial)
         deliver(node, find(node, strtoull(serial, NULL, 10)), message);
     else
-        wire_drop(node, DROP_MALFORMED, natsMsg_GetSubject(message));
+        io_drop(node, DROP_MALFORMED, natsMsg_GetSubject(message));
 }
 
 bool exports_take_messages(struct node_state *node) {
     uint64_t before = node->received;
-    for (natsMsg *message; (message = wire_take(node, node->direct));)
+    for (natsMsg *message; (message = io_take(node, node->direct));)
         deliver_by_serial(node, message);
     LIST_EACH (exported, &node->exports, struct exported, node)
-        for (natsMsg *message; (message = wire_take(node, exported->group));)
+        for (natsMsg *message; (message = io_take(node, exported->group));)
             deliver(node, exported, message);
     return node->received != before;
 }

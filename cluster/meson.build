@@ -1,8 +1,8 @@
 # A second library, on the public API. Of the first's inner parts it has its own copy of two helpers.
 envelope_source = files('envelope.c')
 cluster_internals = static_library('understudy-cluster-internals',
-  envelope_source, 'calls.c', 'exports.c', 'line.c', 'node.c', 'peers.c', 'proxy.c', 'wire.c',
-  '../base/options.c', '../base/thread.c',
+  envelope_source, 'calls.c', 'connection.c', 'exports.c', 'io_thread.c', 'node.c', 'peers.c',
+  'proxy.c', '../base/options.c', '../base/thread.c',
   c_args: [strict, tuning], include_directories: private_headers,
   dependencies: [threads, nats], gnu_symbol_visibility: 'hidden', pic: true)
 

@@ -12,17 +12,17 @@
 
 #define LONGEST_LEAVING UST_MS(1500)
 
-/* The wire may be stuck in TLS, or dialling, which cannot be cut short. */
+/* The I/O thread may be stuck in TLS, or dialling, which cannot be cut short. */
 static void release(void *state) {
     struct node_state *node = state;
     struct timespec until = clock_timespec(unix_now() + LONGEST_LEAVING);
     node->leaving = true;
-    ust_send(node->system, node->contact.wire, ORDER_WAKE, NULL, 0);
+    ust_send(node->system, node->contact.io, COMMAND_WAKE, NULL, 0);
     if (pthread_timedjoin_np(node->thread, NULL, &until) != 0) {
-        line_cut(&node->line);
+        connection_cut(&node->connection);
         pthread_join(node->thread, NULL);
     }
-    wire_close(node);
+    io_close(node);
     free(node);
 }
 
@@ -45,25 +45,25 @@ static void describe(const struct node_state *node, ust_request request, size_t 
     ust_reply(node->system, request, UST_OK, reply, room);
 }
 
-/* A line that works brings the node's own heartbeats back, unless those wait behind a backlog that
- * is still moving. This counts ticks and not time, since a process that stood still heard nothing.
- */
-static void check_line(struct node_state *node) {
+/* A connection that works brings the node's own heartbeats back, unless those wait behind a backlog
+ * that is still moving. This counts ticks and not time, since a process that stood still heard
+ * nothing. */
+static void check_connection(struct node_state *node) {
     ust_duration heard_at = node->heard_at;
-    bool alive = line_has_moved(&node->line) || heard_at != node->checked_heard_at;
+    bool alive = connection_has_moved(&node->connection) || heard_at != node->checked_heard_at;
     node->checked_heard_at = heard_at;
     node->quiet_ticks = alive || !node->connected ? 0 : node->quiet_ticks + 1;
     if (node->quiet_ticks >= BEATS_PER_SILENCE)
-        line_cut(&node->line);
+        connection_cut(&node->connection);
 }
 
 static ust_status receive(ust_system *system, void *state, const ust_message *message) {
     struct node_state *node = state;
     if (message->type == UST_MSG_TIMER)
-        check_line(node);
+        check_connection(node);
     void *post = NULL;
     if (message->type == MSG_EARLY_POST && !ust_take(system, &post) &&
-        ust_send_owned(system, node->contact.outbox, ORDER_POST, post, message->size, free))
+        ust_send_owned(system, node->contact.outbox, COMMAND_POST, post, message->size, free))
         free(post);
     if (!message->request.system)
         return UST_OK;
@@ -99,10 +99,10 @@ static ust_status check_thread(ust_system *system) {
 }
 
 static ust_status open_inboxes(struct node_state *node) {
-    ust_status status = ust_inbox_open(node->system, &node->orders);
+    ust_status status = ust_inbox_open(node->system, &node->commands);
     if (status || (status = ust_inbox_open(node->system, &node->outbox)))
         return status;
-    node->contact = (struct contact){ust_inbox_actor(node->orders), ust_inbox_actor(node->outbox),
+    node->contact = (struct contact){ust_inbox_actor(node->commands), ust_inbox_actor(node->outbox),
                                      node->silence};
     return ust_inbox_open(node->system, &node->answers);
 }
@@ -120,10 +120,10 @@ static ust_status open_node(ust_system *system, ust_node_options *options, ust_a
     snprintf(node->id, sizeof node->id, "%016" PRIx64, node->incarnation);
     stpcpy(node->name, options->name ? options->name : node->id);
     options->name = node->name;
-    ust_status status = line_init(&node->line, options, why);
-    if (status || (status = open_inboxes(node)) || (status = wire_connect(node, why)) ||
-        (status = thread_start(&node->thread, "ust-wire", 0, wire_run, node))) {
-        wire_close(node);
+    ust_status status = connection_init(&node->connection, options, why);
+    if (status || (status = open_inboxes(node)) || (status = io_connect(node, why)) ||
+        (status = thread_start(&node->thread, "ust-wire", 0, io_run, node))) {
+        io_close(node);
         free(node);
         return status;
     }
@@ -159,15 +159,16 @@ ust_status ust_node_export(ust_system *system, ust_actor node, const ust_export_
         return refuse(UST_E_INVALID, "device and pool exclude each other");
     if ((status = ust_join(system, given.actor, 0, NULL)) != UST_E_TIMEOUT)
         return status ? status : UST_E_DEAD;
-    struct export_order order = {.actor = given.actor, .device = given.device, .pool = given.pool};
+    struct export_command command = {
+        .actor = given.actor, .device = given.device, .pool = given.pool};
     struct contact contact;
     size_t size = sizeof contact;
-    stpcpy(order.name, given.name);
+    stpcpy(command.name, given.name);
     if ((status = ust_ask_wait(system, node, ASK_CONTACT, NULL, 0, PATIENCE, &contact, &size)))
         return status;
     if (size != sizeof contact)
         return refuse(UST_E_INVALID, "node is not a node's actor");
-    status = ust_ask_wait(system, contact.wire, ORDER_EXPORT, &order, sizeof order, UST_FOREVER,
+    status = ust_ask_wait(system, contact.io, COMMAND_EXPORT, &command, sizeof command, UST_FOREVER,
                           NULL, NULL);
     if (status == UST_E_LIMIT)
         return refuse(status, "the node has UST_MAX_EXPORTS exports, or as many as a heartbeat can "

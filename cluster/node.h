@@ -1,11 +1,11 @@
-/* A node. Its wire is a plain thread that alone talks to the server, since that may block:
+/* A node. Its I/O thread alone talks to the server, since that may block:
  *
- *   proxies (proxy.c) --orders--> wire (wire.c) --asks--> exported actors
- *                                   calls.c    the requests that this node has made
- *                                   exports.c  those that it serves
- *                                   peers.c    heartbeats
+ *   proxies (proxy.c) --commands--> I/O thread (io_thread.c) --asks--> exported actors
+ *                                     calls.c    the requests that this node has made
+ *                                     exports.c  those that it serves
+ *                                     peers.c    heartbeats
  *
- * The node's actor (node.c) owns the thread, and cuts a line on which nothing is heard. */
+ * The node's actor (node.c) owns the thread, and cuts a connection on which nothing is heard. */
 #ifndef CLUSTER_NODE_H
 #define CLUSTER_NODE_H
 
@@ -15,8 +15,8 @@
 
 #include "base/compiler.h"
 #include "base/list.h"
-#include "cluster/line.h"
-#include "cluster/order.h"
+#include "cluster/command.h"
+#include "cluster/connection.h"
 
 enum {
     SUBJECT_SIZE = 3 * TOKEN_SIZE,
@@ -54,7 +54,7 @@ struct node_state {
     struct contact contact;
     pthread_t thread;
 
-    /* The wire writes these, and the actor reads them. */
+    /* The I/O thread writes these, and the actor reads them. */
     _Atomic bool connected;
     _Atomic ust_duration heard_at; /* anything from the server */
     _Atomic uint64_t max_payload, peer_count, disconnects, sent, received, retries, drops[DROPS];
@@ -64,13 +64,13 @@ struct node_state {
     ust_duration checked_heard_at;
     uint32_t quiet_ticks;
 
-    /* The wire. Exported actors learn the handle of `answers`, so it takes no orders. */
-    ust_inbox *orders, *outbox, *answers;
-    struct line line;
+    /* The I/O thread. Exported actors learn the handle of `answers`, so it takes no commands. */
+    ust_inbox *commands, *outbox, *answers;
+    struct connection connection;
     natsSubscription *replies, *direct, *heartbeats;
     ust_duration now; /* as of this turn of its loop */
     ust_duration connected_at, beat_at, beaten_at;
-    bool is_new; /* its next heartbeat is the first on this line */
+    bool is_new; /* its next heartbeat is the first on this connection */
     enum { END_UNTOLD, END_TOLD, END_ECHOED } end; /* the notice of the node's own */
     ust_duration logged_at[DROPS], forbidden_check_at;
     struct calls calls;
@@ -80,24 +80,24 @@ struct node_state {
     size_t ending_count;
 };
 
-/* wire.c */
+/* io_thread.c */
 /* Dials and subscribes. */
-ust_status wire_connect(struct node_state *node, char *why);
-void *wire_run(void *argument);
-/* Frees all that the wire has, once its thread has ended or if it never began. */
-void wire_close(struct node_state *node);
+ust_status io_connect(struct node_state *node, char *why);
+void *io_run(void *argument);
+/* Frees all that the I/O thread has, once it has ended or if it never began. */
+void io_close(struct node_state *node);
 /* Counts it, and logs it unless that kind was logged a moment ago. `what` names it. */
-void wire_drop(struct node_state *node, enum drop drop, const char *what);
+void io_drop(struct node_state *node, enum drop drop, const char *what);
 /* Counts a message as sent or dropped, by the status of its publication, and returns that. */
-ust_status wire_count(struct node_state *node, ust_status status, const char *what);
+ust_status io_count(struct node_state *node, ust_status status, const char *what);
 /* The next message that has been read, which lasts until the next call; or NULL. */
-natsMsg *wire_take(struct node_state *node, natsSubscription *subscription);
+natsMsg *io_take(struct node_state *node, natsSubscription *subscription);
 /* Drops it unless it is well formed, and of a kind from `first` to `last`. */
-bool wire_open_envelope(struct node_state *node, natsMsg *message, enum kind first, enum kind last,
-                        struct envelope *envelope);
+bool io_open_envelope(struct node_state *node, natsMsg *message, enum kind first, enum kind last,
+                      struct envelope *envelope);
 /* What follows "P.`branch`.INC." in its subject. NULL if it came under another subject, as it does
  * from a JetStream consumer. Any thread. */
-const char *wire_subject_tail(const struct node_state *node, natsMsg *message, const char *branch);
+const char *io_subject_tail(const struct node_state *node, natsMsg *message, const char *branch);
 
 /* Deadlines travel as Unix time. */
 static inline ust_duration unix_now(void) {
@@ -111,7 +111,7 @@ void calls_post(struct node_state *node, const struct post *post);
 /* For one that the node has left without sending. */
 void calls_abandon(struct node_state *node, const struct post *post);
 void calls_on_replies(struct node_state *node, natsMsg *message);
-/* The line's listener, on the client's thread. It passes each message on as an ORDER_REPLY. */
+/* The connection's listener, on the client's thread. Each message becomes a COMMAND_REPLY. */
 void calls_relay(natsConnection *connection, natsSubscription *subscription, natsMsg *message,
                  void *node);
 void calls_on_relayed(struct node_state *node, const struct relayed *relayed);
@@ -119,8 +119,8 @@ void calls_sweep(struct node_state *node);
 void calls_close(struct node_state *node);
 
 /* exports.c */
-void exports_add(struct node_state *node, const ust_message *order);
-/* Joins and leaves queue groups, as the line and the devices now are. */
+void exports_add(struct node_state *node, const ust_message *command);
+/* Joins and leaves queue groups, as the connection and the devices now are. */
 void exports_review(struct node_state *node, bool take_requests);
 /* Returns whether any was handed to an actor. */
 bool exports_take_messages(struct node_state *node);
@@ -133,7 +133,7 @@ void peers_beat(struct node_state *node);
 void peers_beat_soon(struct node_state *node);
 void peers_tell_end(struct node_state *node, uint32_t serial, ust_status reason);
 void peers_on_message(struct node_state *node, natsMsg *message);
-/* As ORDER_WATCH. If nothing is heard by `until`, it is answered with `lapse`. */
+/* As COMMAND_WATCH. If nothing is heard by `until`, it is answered with `lapse`. */
 void peers_watch(struct node_state *node, const struct target *target, ust_request request,
                  ust_duration until, ust_status lapse);
 /* Fills in who serves the target's name and was heard last, but for those `tried`. */

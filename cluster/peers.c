@@ -1,5 +1,5 @@
 /* Heartbeats: this node's, the latest of each other's, and who waits for the next. A watcher keeps
- * its own time, so it hears of a silence even while the wire is dialling. */
+ * its own time, so it hears of a silence even while the I/O thread is dialling. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,8 +30,8 @@ struct watcher {
 static void tell_all(struct node_state *node, const struct envelope *envelope) {
     char subject[SUBJECT_SIZE];
     snprintf(subject, sizeof subject, "%s.alive", node->cluster);
-    if (line_publish(&node->line, subject, NULL, envelope) == UST_E_LIMIT)
-        wire_drop(node, DROP_TOO_LARGE, subject);
+    if (connection_publish(&node->connection, subject, NULL, envelope) == UST_E_LIMIT)
+        io_drop(node, DROP_TOO_LARGE, subject);
 }
 
 static void answer(struct node_state *node, struct watcher *watcher, ust_status status,
@@ -159,7 +159,7 @@ static void on_ended(struct node_state *node, const struct envelope *notice) {
 
 void peers_on_message(struct node_state *node, natsMsg *message) {
     struct envelope envelope;
-    if (!wire_open_envelope(node, message, KIND_HEARTBEAT, KIND_ENDED, &envelope))
+    if (!io_open_envelope(node, message, KIND_HEARTBEAT, KIND_ENDED, &envelope))
         return;
     if (envelope.kind == KIND_HEARTBEAT)
         on_heartbeat(node, &envelope);

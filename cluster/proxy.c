@@ -1,6 +1,6 @@
-/* The local actor that stands for a remote one. It hands its mail to the wire, which answers the
- * requests. One that is for a single actor also asks the wire, again and again, for that actor's
- * next heartbeat: the timeout of that request is the silence. */
+/* The local actor that stands for a remote one. It hands its mail to the I/O thread, which answers
+ * the requests. One that is for a single actor also asks the I/O thread, again and again, for that
+ * actor's next heartbeat: the timeout of that request is the silence. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -95,7 +95,7 @@ static ust_status forward(ust_system *system, struct proxy *proxy, const ust_mes
         memcpy(post->payload, message->data, message->size);
     if (!proxy->ready)
         return keep(proxy, post);
-    ust_status status = ust_send(system, proxy->contact.outbox, ORDER_POST, post, size);
+    ust_status status = ust_send(system, proxy->contact.outbox, COMMAND_POST, post, size);
     if (size > sizeof small)
         free(post);
     return status;
@@ -111,7 +111,7 @@ static ust_status end(ust_system *system, struct proxy *proxy, ust_status reason
 static ust_status watch(ust_system *system, struct proxy *proxy) {
     ust_duration silence = proxy->contact.silence;
     ust_status status =
-        ust_ask(system, proxy->contact.wire, ORDER_WATCH, &proxy->target, sizeof proxy->target,
+        ust_ask(system, proxy->contact.io, COMMAND_WATCH, &proxy->target, sizeof proxy->target,
                 silence - silence / BEATS_PER_SILENCE / 2, TAG_SIGHTING, NULL);
     return status ? end(system, proxy, status == UST_E_DEAD ? UST_E_SHUTDOWN : status) : UST_OK;
 }
@@ -127,7 +127,7 @@ static ust_status on_reply(ust_system *system, struct proxy *proxy, const ust_me
         return UST_E_INVALID;
     if (reply->tag == TAG_CONTACT) {
         memcpy(&proxy->contact, reply->data, sizeof proxy->contact);
-        send_early(system, proxy, proxy->contact.outbox, ORDER_POST);
+        send_early(system, proxy, proxy->contact.outbox, COMMAND_POST);
     } else if (sighting->has_ended) {
         return end(system, proxy, sighting->reason);
     } else {

@@ -1,4 +1,4 @@
-/* A node that sends faster than its line carries. */
+/* A node that sends faster than its connection carries. */
 #include "tests/cluster/relay.h"
 #include "tests/cluster/rig.h"
 
@@ -12,7 +12,7 @@ TestSuite(backlogs, .init = rig_start, .fini = stop, .timeout = SUITE_TIMEOUT);
 
 enum { MORE_THAN_SOCKETS_HOLD = 24, MANY = 600 };
 
-/* Returns once the node's wire has it all. */
+/* Returns once the node's I/O thread has it all. */
 static void flood(ust_actor node, int megabytes) {
     static const char bulk[1 << 19];
     ust_actor nobody = IMPORT(node, .name = "nobody");
@@ -78,7 +78,7 @@ Test(backlogs, are_not_delivered_on_the_next_line) {
 }
 
 /* The node is alone, so it hears nothing while its heartbeat waits behind the flood. A machine that
- * stands still can make any line silent, so it gets a few tries. */
+ * stands still can make any connection silent, so it gets a few tries. */
 Test(backlogs, do_not_make_a_node_cut_a_line_that_moves) {
     ust_actor node = NODE(.url = relay_start(), .silence = SHORT_SILENCE);
     ust_actor nobody = IMPORT(node, .name = "nobody");

@@ -3,7 +3,7 @@
 #include <nats/nats.h>
 #include <stdlib.h>
 
-#include "cluster/order.h"
+#include "cluster/command.h"
 #include "tests/cluster/rig.h"
 
 static natsConnection *stranger;

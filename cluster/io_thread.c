@@ -1,4 +1,4 @@
-/* The wire's loop. */
+/* The I/O thread's loop. */
 #include <inttypes.h>
 #include <poll.h>
 #include <sched.h>
@@ -16,7 +16,7 @@
 
 enum { AT_ONCE = 1024 };
 
-void wire_drop(struct node_state *node, enum drop drop, const char *what) {
+void io_drop(struct node_state *node, enum drop drop, const char *what) {
     static const char *const causes[] = {
         [DROP_MALFORMED] = "it is malformed or foreign",
         [DROP_EXPIRED] = "its deadline has passed, by this machine's clock",
@@ -33,27 +33,27 @@ void wire_drop(struct node_state *node, enum drop drop, const char *what) {
             causes[drop], count);
 }
 
-ust_status wire_count(struct node_state *node, ust_status status, const char *what) {
+ust_status io_count(struct node_state *node, ust_status status, const char *what) {
     if (status)
-        wire_drop(node, status == UST_E_LIMIT ? DROP_TOO_LARGE : DROP_UNSENT, what);
+        io_drop(node, status == UST_E_LIMIT ? DROP_TOO_LARGE : DROP_UNSENT, what);
     else
         node->sent++;
     return status;
 }
 
-natsMsg *wire_take(struct node_state *node, natsSubscription *subscription) {
+natsMsg *io_take(struct node_state *node, natsSubscription *subscription) {
     natsMsg *message;
-    while (line_take(&node->line, subscription, &message) && !message)
-        wire_drop(node, DROP_MALFORMED, "this node");
+    while (connection_take(&node->connection, subscription, &message) && !message)
+        io_drop(node, DROP_MALFORMED, "this node");
     return message;
 }
 
-bool wire_open_envelope(struct node_state *node, natsMsg *message, enum kind first, enum kind last,
-                        struct envelope *envelope) {
+bool io_open_envelope(struct node_state *node, natsMsg *message, enum kind first, enum kind last,
+                      struct envelope *envelope) {
     if (envelope_read(natsMsg_GetData(message), (size_t)natsMsg_GetDataLength(message), envelope) &&
         envelope->kind >= first && envelope->kind <= last)
         return true;
-    wire_drop(node, DROP_MALFORMED, natsMsg_GetSubject(message));
+    io_drop(node, DROP_MALFORMED, natsMsg_GetSubject(message));
     return false;
 }
 
@@ -63,7 +63,7 @@ static const char *own_subject(const struct node_state *node, char *into, const 
     return into;
 }
 
-const char *wire_subject_tail(const struct node_state *node, natsMsg *message, const char *branch) {
+const char *io_subject_tail(const struct node_state *node, natsMsg *message, const char *branch) {
     const char *const tokens[] = {node->cluster, branch};
     const char *rest = natsMsg_GetSubject(message);
     for (size_t i = 0; i < COUNT_OF(tokens); i++) {
@@ -76,21 +76,24 @@ const char *wire_subject_tail(const struct node_state *node, natsMsg *message, c
                                                                              : NULL;
 }
 
-ust_status wire_connect(struct node_state *node, char *why) {
+ust_status io_connect(struct node_state *node, char *why) {
     char subject[SUBJECT_SIZE];
-    ust_status status = line_dial(&node->line, why);
+    ust_status status = connection_dial(&node->connection, why);
     node->now = ust_now();
     if (status)
         return status;
     snprintf(subject, sizeof subject, "%s.alive", node->cluster);
-    node->heartbeats = line_subscribe(&node->line, subject, NULL);
-    node->direct = line_subscribe(&node->line, own_subject(node, subject, "actor", ".*"), NULL);
-    node->replies = line_subscribe(&node->line, own_subject(node, subject, "reply", ""), NULL);
-    line_listen(&node->line, own_subject(node, subject, "reply", ".*"), calls_relay, node);
+    node->heartbeats = connection_subscribe(&node->connection, subject, NULL);
+    node->direct =
+        connection_subscribe(&node->connection, own_subject(node, subject, "actor", ".*"), NULL);
+    node->replies =
+        connection_subscribe(&node->connection, own_subject(node, subject, "reply", ""), NULL);
+    connection_listen(&node->connection, own_subject(node, subject, "reply", ".*"), calls_relay,
+                      node);
     exports_review(node, true);
     node->is_new = true;
     node->connected_at = node->beat_at = node->now;
-    node->max_payload = node->line.max_payload;
+    node->max_payload = node->connection.max_payload;
     node->heard_at = node->now;
     node->connected = true;
     return UST_OK;
@@ -99,10 +102,10 @@ ust_status wire_connect(struct node_state *node, char *why) {
 static void disconnect(struct node_state *node, char *why) {
     node->connected = false;
     exports_review(node, false);
-    line_unsubscribe(&node->heartbeats);
-    line_unsubscribe(&node->replies);
-    line_unsubscribe(&node->direct);
-    line_hang_up(&node->line, why);
+    connection_unsubscribe(&node->heartbeats);
+    connection_unsubscribe(&node->replies);
+    connection_unsubscribe(&node->direct);
+    connection_hang_up(&node->connection, why);
 }
 
 struct redial {
@@ -110,9 +113,9 @@ struct redial {
     ust_status said; /* the failure that the log has been told of */
 };
 
-static void tend_line(struct node_state *node, struct redial *redial) {
+static void update_connection(struct node_state *node, struct redial *redial) {
     char why[WHY_SIZE];
-    if (node->line.connection && node->line.broken) {
+    if (node->connection.client && node->connection.broken) {
         bool silent = node->now - node->heard_at >= node->silence;
         disconnect(node, why);
         node->disconnects++;
@@ -121,9 +124,9 @@ static void tend_line(struct node_state *node, struct redial *redial) {
                 "node %s has lost its server, and what was on the way to or from it: %s",
                 node->name, silent ? "nothing is heard" : why);
     }
-    if (node->line.connection || node->leaving || node->now < redial->at)
+    if (node->connection.client || node->leaving || node->now < redial->at)
         return;
-    ust_status status = wire_connect(node, why);
+    ust_status status = io_connect(node, why);
     /* Spread out, so that a server which comes back does not get every node at once. */
     redial->at = node->now + REDIAL + (ust_duration)(node->incarnation % REDIAL);
     if (!status)
@@ -133,28 +136,28 @@ static void tend_line(struct node_state *node, struct redial *redial) {
     redial->said = status;
 }
 
-static void obey(struct node_state *node, const ust_message *order) {
-    if (order->type == ORDER_REPLY)
-        calls_on_relayed(node, order->data);
-    else if (order->type == ORDER_EXPORT)
-        exports_add(node, order);
-    else if (order->type == ORDER_WATCH)
-        peers_watch(node, order->data, order->request, order->deadline, UST_E_TIMEOUT);
+static void obey(struct node_state *node, const ust_message *command) {
+    if (command->type == COMMAND_REPLY)
+        calls_on_relayed(node, command->data);
+    else if (command->type == COMMAND_EXPORT)
+        exports_add(node, command);
+    else if (command->type == COMMAND_WATCH)
+        peers_watch(node, command->data, command->request, command->deadline, UST_E_TIMEOUT);
 }
 
-static void take_orders(struct node_state *node) {
-    const ust_message *order = NULL;
-    for (size_t i = 0; i < AT_ONCE && ust_inbox_receive(node->orders, 0, &order) == UST_OK; i++)
-        obey(node, order);
+static void take_commands(struct node_state *node) {
+    const ust_message *command = NULL;
+    for (size_t i = 0; i < AT_ONCE && ust_inbox_receive(node->commands, 0, &command) == UST_OK; i++)
+        obey(node, command);
 }
 
-/* What makes for more to send. Answers and posts take turns, since either could keep the line
+/* What makes for more to send. Answers and posts take turns, since either could keep the connection
  * congested. Returns whether there was any. */
 static bool take_mail(struct node_state *node) {
     const ust_message *message = NULL;
     bool answers = true, posts = true;
     size_t rounds = 0;
-    for (; rounds < AT_ONCE && !line_is_congested(&node->line); rounds++) {
+    for (; rounds < AT_ONCE && !connection_is_congested(&node->connection); rounds++) {
         answers = answers && ust_inbox_receive(node->answers, 0, &message) == UST_OK;
         if (answers)
             exports_on_notice(node, message);
@@ -167,11 +170,11 @@ static bool take_mail(struct node_state *node) {
     return rounds;
 }
 
-/* The server says what its permissions forbid, and keeps the line. */
+/* The server says what its permissions forbid, and keeps the connection. */
 static void log_forbidden(struct node_state *node) {
     if (node->now < node->forbidden_check_at)
         return;
-    const char *words = line_forbidden(&node->line);
+    const char *words = connection_forbidden(&node->connection);
     if (words) {
         ust_log(node->system, UST_LOG_WARNING, "node %s is refused by its server: %s", node->name,
                 words);
@@ -183,14 +186,14 @@ static void log_forbidden(struct node_state *node) {
  * was given anything. */
 static bool take_messages(struct node_state *node) {
     bool given = false;
-    line_read(&node->line);
+    connection_read(&node->connection);
     node->now = ust_now();
-    if (!node->line.broken)
+    if (!node->connection.broken)
         node->heard_at = node->now;
-    for (natsMsg *message; (message = wire_take(node, node->replies)); given = true)
+    for (natsMsg *message; (message = io_take(node, node->replies)); given = true)
         calls_on_replies(node, message);
     given |= exports_take_messages(node);
-    for (natsMsg *message; (message = wire_take(node, node->heartbeats));)
+    for (natsMsg *message; (message = io_take(node, node->heartbeats));)
         peers_on_message(node, message);
     if (!given)
         log_forbidden(node);
@@ -198,16 +201,17 @@ static bool take_messages(struct node_state *node) {
 }
 
 struct events {
-    bool messages, orders;
+    bool messages, commands;
 };
 
 static struct events await_events(struct node_state *node, ust_duration until) {
-    const struct line *line = &node->line;
-    bool congested = line_is_congested(line);
-    struct pollfd fds[] = {{line->fd, (short)(POLLIN | (line->wants_write ? POLLOUT : 0)), 0},
-                           {ust_inbox_fd(node->orders), POLLIN, 0},
-                           {congested ? -1 : ust_inbox_fd(node->outbox), POLLIN, 0},
-                           {congested ? -1 : ust_inbox_fd(node->answers), POLLIN, 0}};
+    const struct connection *connection = &node->connection;
+    bool congested = connection_is_congested(connection);
+    struct pollfd fds[] = {
+        {connection->fd, (short)(POLLIN | (connection->wants_write ? POLLOUT : 0)), 0},
+        {ust_inbox_fd(node->commands), POLLIN, 0},
+        {congested ? -1 : ust_inbox_fd(node->outbox), POLLIN, 0},
+        {congested ? -1 : ust_inbox_fd(node->answers), POLLIN, 0}};
     struct timespec timeout = clock_timespec(MAX(until - node->now, 0));
     ppoll(fds, COUNT_OF(fds), &timeout, NULL);
     return (struct events){fds[0].revents & ~POLLOUT, fds[1].revents};
@@ -218,21 +222,21 @@ static void take_turn(struct node_state *node, ust_duration until) {
         peers_beat(node);
     if (node->now >= node->calls.sweep_at)
         calls_sweep(node);
-    line_flush(&node->line);
+    connection_flush(&node->connection);
     until = MIN(until, MIN(node->beat_at, node->calls.sweep_at));
     struct events events =
-        await_events(node, node->line.connection && node->line.broken ? 0 : until);
+        await_events(node, node->connection.client && node->connection.broken ? 0 : until);
     bool expects = events.messages && take_messages(node);
     node->now = ust_now();
-    if (events.orders)
-        take_orders(node);
+    if (events.commands)
+        take_commands(node);
     for (ust_duration given_at = node->now;
          !take_mail(node) && expects && node->now - given_at < AWAIT_ACTOR; node->now = ust_now())
         sched_yield();
 }
 
 static bool is_up(const struct node_state *node) {
-    return node->line.connection && !node->line.broken;
+    return node->connection.client && !node->connection.broken;
 }
 
 static bool has_mail(const ust_inbox *inbox) {
@@ -243,7 +247,7 @@ static bool has_mail(const ust_inbox *inbox) {
  * the server has had all before them. */
 static void leave(struct node_state *node) {
     exports_review(node, false);
-    line_unsubscribe(&node->direct);
+    connection_unsubscribe(&node->direct);
     node->now = ust_now();
     ust_duration until = node->now + LINGER;
     while (is_up(node) && (node->served_count || has_mail(node->outbox)) && node->now < until)
@@ -254,12 +258,12 @@ static void leave(struct node_state *node) {
         take_turn(node, until);
 }
 
-void *wire_run(void *argument) {
+void *io_run(void *argument) {
     struct node_state *node = argument;
     struct redial redial = {0};
     while (!node->leaving) {
-        tend_line(node, &redial);
-        take_turn(node, node->line.connection ? UST_FOREVER : redial.at);
+        update_connection(node, &redial);
+        take_turn(node, node->connection.client ? UST_FOREVER : redial.at);
     }
     leave(node);
     return NULL;
@@ -273,16 +277,16 @@ static void abandon_backlog(struct node_state *node) {
         calls_abandon(node, post->data);
 }
 
-void wire_close(struct node_state *node) {
+void io_close(struct node_state *node) {
     char why[WHY_SIZE];
-    if (node->line.connection)
+    if (node->connection.client)
         disconnect(node, why);
     abandon_backlog(node);
     calls_close(node);
     exports_close(node);
     peers_close(node);
-    ust_inbox_close(node->orders);
+    ust_inbox_close(node->commands);
     ust_inbox_close(node->outbox);
     ust_inbox_close(node->answers);
-    line_destroy(&node->line);
+    connection_destroy(&node->connection);
 }

@@ -1,6 +1,6 @@
-/* What a node's actors and calls send to its wire. */
-#ifndef CLUSTER_ORDER_H
-#define CLUSTER_ORDER_H
+/* What a node's actors and calls send to its I/O thread. */
+#ifndef CLUSTER_COMMAND_H
+#define CLUSTER_COMMAND_H
 
 #include "cluster/envelope.h"
 
@@ -13,23 +13,23 @@ enum { MOST_ATTEMPTS = 16 };
 #define MSG_EARLY_POST (ASK_CONTACT + 1)
 
 struct contact {
-    ust_actor wire;
-    ust_actor
-        outbox; /* takes ORDER_POST alone, and leaves it waiting while the line is congested */
+    ust_actor io;
+    ust_actor outbox; /* takes COMMAND_POST alone, and leaves it waiting while the connection is
+                         congested */
     ust_duration silence;
 };
 
-enum order_type {
-    ORDER_WAKE,
-    ORDER_EXPORT, /* a request, with a struct export_order */
+enum command_type {
+    COMMAND_WAKE,
+    COMMAND_EXPORT, /* a request, with a struct export_command */
     /* A request, with a struct target. It is answered at the next heartbeat that offers that, or at
      * its end, with a struct sighting; if the incarnation is 0, by any node of the name. */
-    ORDER_WATCH,
-    ORDER_POST, /* a struct post */
-    ORDER_REPLY /* a struct relayed */
+    COMMAND_WATCH,
+    COMMAND_POST, /* a struct post */
+    COMMAND_REPLY /* a struct relayed */
 };
 
-struct export_order {
+struct export_command {
     char name[TOKEN_SIZE];
     ust_actor actor;
     ust_device *device;

@@ -4,15 +4,15 @@
 #include "gpu/rig/files.h"
 #include "tests/cluster/rig.h"
 
-TestSuite(lines, .init = rig_prepare, .fini = rig_stop, .timeout = SUITE_TIMEOUT);
+TestSuite(connections, .init = rig_prepare, .fini = rig_stop, .timeout = SUITE_TIMEOUT);
 
-Test(lines, no_server_is_an_error_that_leaves_nothing) {
+Test(connections, no_server_is_an_error_that_leaves_nothing) {
     size_t descriptors = count_descriptors();
     expect_why(TRY_NODE(), UST_E_UNREACHABLE, "cannot connect to a NATS server");
     cr_expect_eq(count_descriptors(), descriptors);
 }
 
-Test(lines, a_node_leaves_no_thread_or_descriptor) {
+Test(connections, a_node_leaves_no_thread_or_descriptor) {
     server_start("");
     size_t descriptors = count_descriptors();
     size_t threads = count_threads("ust");
@@ -23,7 +23,7 @@ Test(lines, a_node_leaves_no_thread_or_descriptor) {
     wait_until(count_descriptors() == descriptors && count_threads("ust") == threads);
 }
 
-Test(lines, nodes_come_back_with_their_exports_and_nothing_old_is_delivered) {
+Test(connections, nodes_come_back_with_their_exports_and_nothing_old_is_delivered) {
     server_start("");
     ust_actor there = NODE(.name = "there");
     ust_actor here = NODE();
@@ -44,7 +44,7 @@ Test(lines, nodes_come_back_with_their_exports_and_nothing_old_is_delivered) {
     }
 }
 
-Test(lines, an_export_that_is_made_while_cut_off_is_served_later) {
+Test(connections, an_export_that_is_made_while_cut_off_is_served_later) {
     server_start("");
     ust_actor node = NODE();
     server_kill();
@@ -71,20 +71,20 @@ static void flood_a_frozen_server(ust_actor node) {
     wait_until(call(remote) == UST_OK);
 }
 
-Test(lines, a_frozen_server_blocks_no_scheduler_thread_and_is_dialled_again) {
+Test(connections, a_frozen_server_blocks_no_scheduler_thread_and_is_dialled_again) {
     fixture_start_with(UST_SYSTEM(.threads = 1));
     server_start("");
     flood_a_frozen_server(NODE(.silence = SHORT_SILENCE));
 }
 
-Test(lines, a_node_can_stop_while_its_server_is_frozen) {
+Test(connections, a_node_can_stop_while_its_server_is_frozen) {
     server_start("");
     ust_actor node = NODE();
     server_freeze();
     stop_and_join(node);
 }
 
-Test(lines, a_wrong_password_or_token_is_refused_clearly) {
+Test(connections, a_wrong_password_or_token_is_refused_clearly) {
     server_start("authorization { user: ada, password: sesame }");
     expect_why(TRY_NODE(.user = "ada", .password = "barley"), UST_E_DENIED,
                "Authorization Violation");
@@ -95,7 +95,7 @@ Test(lines, a_wrong_password_or_token_is_refused_clearly) {
     NODE(.token = "sesame");
 }
 
-Test(lines, a_credentials_file_admits_its_user_on_every_line_and_no_stranger) {
+Test(connections, a_credentials_file_admits_its_user_on_every_connection_and_no_stranger) {
     cr_assert(!symlink(path_beside("credentials.py"), "credentials.py"));
     run_program("python3 credentials.py");
     server_start("include trust");
@@ -110,7 +110,7 @@ Test(lines, a_credentials_file_admits_its_user_on_every_line_and_no_stranger) {
 }
 
 /* The server then gives the responder a reply subject of its own making. */
-Test(lines, a_service_answers_a_node_of_another_account) {
+Test(connections, a_service_answers_a_node_of_another_account) {
     server_start(
         "accounts { shop { users: [{ user: ada, password: sesame }], exports: [{ service: "
         "understudy.service.puppet }] }, street { users: [{ user: bob, password: barley "
@@ -120,7 +120,7 @@ Test(lines, a_service_answers_a_node_of_another_account) {
     expect_echo(IMPORT(NODE(.user = "bob", .password = "barley"), .name = "puppet"), 8);
 }
 
-Test(lines, a_node_outlasts_a_server_that_refuses_it_for_a_while) {
+Test(connections, a_node_outlasts_a_server_that_refuses_it_for_a_while) {
     server_start("authorization { token: sesame }");
     ust_actor node = NODE(.token = "sesame");
     server_start("authorization { token: barley }");
@@ -129,14 +129,14 @@ Test(lines, a_node_outlasts_a_server_that_refuses_it_for_a_while) {
     wait_until(info_of(node).connected);
 }
 
-Test(lines, what_the_servers_permissions_forbid_is_logged) {
+Test(connections, what_the_servers_permissions_forbid_is_logged) {
     server_start("authorization { users: [{ user: ada, password: sesame, permissions: { subscribe: "
                  "{ deny: \"understudy.service.*\" } } }] }");
     export_as(NODE(.user = "ada", .password = "sesame"), "puppet", PUPPET());
     wait_until(logged("Permissions Violation for Subscription to \"understudy.service.puppet"));
 }
 
-Test(lines, an_export_that_no_heartbeat_could_list_is_refused) {
+Test(connections, an_export_that_no_heartbeat_could_list_is_refused) {
     server_start("max_payload: 128");
     ust_actor node = NODE(.silence = SHORT_SILENCE);
     ust_actor puppet = export_as(node, "a-name-that-takes-most-of-the-room-there-is", PUPPET());
@@ -151,7 +151,7 @@ Test(lines, an_export_that_no_heartbeat_could_list_is_refused) {
 #define TLS_SERVER "tls { cert_file: our.pem, key_file: our.key, ca_file: our.pem, verify: true }"
 #define TLS_CLIENT .tls_certificate = "our.pem", .tls_key = "our.key"
 
-Test(lines, tls_checks_both_ends_and_carries_large_payloads) {
+Test(connections, tls_checks_both_ends_and_carries_large_payloads) {
     make_certificate("our", "IP:127.0.0.1");
     make_certificate("other", "IP:127.0.0.1");
     server_start(TLS_SERVER);
@@ -163,7 +163,7 @@ Test(lines, tls_checks_both_ends_and_carries_large_payloads) {
         expect_echo(remote, size);
 }
 
-Test(lines, a_frozen_tls_server_is_dialled_again) {
+Test(connections, a_frozen_tls_server_is_dialled_again) {
     make_certificate("our", "IP:127.0.0.1");
     server_start(TLS_SERVER);
     flood_a_frozen_server(NODE(.silence = SHORT_SILENCE, .tls_authority = "our.pem", TLS_CLIENT));
@@ -173,7 +173,7 @@ static ust_status refuse_to_configure(void *context, void *options) {
     return options ? *(ust_status *)context : UST_OK;
 }
 
-Test(lines, bad_options_are_refused_by_name) {
+Test(connections, bad_options_are_refused_by_name) {
     expect_why(TRY_NODE(.name = "a.b"), UST_E_INVALID, "name is not");
     expect_why(TRY_NODE(.cluster = ">"), UST_E_INVALID, "cluster is not");
     expect_why(TRY_NODE(.silence = UST_MS(1)), UST_E_INVALID, "silence");
@@ -189,7 +189,7 @@ static void open_in_a_handler(void) {
     expect_status(TRY_NODE(), UST_E_WOULD_BLOCK);
 }
 
-Test(lines, bad_names_and_handles_are_refused) {
+Test(connections, bad_names_and_handles_are_refused) {
     static const char *const names[] = {
         NULL,    "",         "a.b",
         "*",     ">",        "a b",

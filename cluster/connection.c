@@ -1,0 +1,359 @@
+/* All that calls the NATS client. */
+#include "cluster/connection.h"
+
+#include <fcntl.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/compiler.h"
+
+enum {
+    MOST_URLS = 16,
+    DIAL_MILLISECONDS = 1000,
+    READ_SIZE = 1 << 18,
+    CONGESTED = 1 << 20,
+    MOST_TAKEN_BYTES = 1 << 18
+};
+
+static void set_fd(struct connection *connection, int fd) {
+    pthread_mutex_lock(&connection->lock);
+    if (connection->fd >= 0)
+        close(connection->fd);
+    connection->fd = fd;
+    pthread_mutex_unlock(&connection->lock);
+}
+
+static natsStatus on_attach(void **data, void *loop, natsConnection *client, natsSock socket) {
+    (void)client;
+    struct connection *connection = *data = loop;
+    connection->wants_write = connection->broken = false;
+    set_fd(connection, fcntl(socket, F_DUPFD_CLOEXEC, 0));
+    fcntl(socket, F_SETFD, FD_CLOEXEC);
+    return connection->fd < 0 ? NATS_SYS_ERROR : NATS_OK;
+}
+
+static natsStatus on_read_wanted(void *data, bool wanted) {
+    ((struct connection *)data)->broken |= !wanted;
+    return NATS_OK;
+}
+
+static natsStatus on_write_wanted(void *data, bool wanted) {
+    ((struct connection *)data)->wants_write = wanted;
+    return NATS_OK;
+}
+
+static natsStatus on_detach(void *data) {
+    return on_read_wanted(data, false);
+}
+
+/* The client's own words begin with a place in its source. */
+static void explain(natsStatus status, const char *what, char *why) {
+    natsStatus latest = NATS_OK;
+    const char *words = nats_GetLastError(&latest);
+    const char *past = words ? strstr(words, "): ") : NULL;
+    if (!words || latest != status)
+        words = natsStatus_GetText(status);
+    else if (past)
+        words = past + strlen("): ");
+    snprintf(why, WHY_SIZE, "%s: %.*s", what, (int)strcspn(words, "\r\n"), words);
+}
+
+/* One that begins with "://" has been parted from its scheme, which may have asked for TLS. */
+static natsStatus set_servers(natsOptions *options, const char *list) {
+    const char *urls[MOST_URLS + 1];
+    int count = 0;
+    bool whole = true;
+    char *copy = strdup(list);
+    char *rest = NULL;
+    while (copy && count <= MOST_URLS &&
+           (urls[count] = strtok_r(count ? NULL : copy, ", \t\r\n", &rest)))
+        whole &= strncmp(urls[count++], "://", strlen("://")) != 0;
+    natsStatus status = whole && count && count <= MOST_URLS
+                            ? natsOptions_SetServers(options, urls, count)
+                            : NATS_INVALID_ARG;
+    free(copy);
+    return status;
+}
+
+/* The client takes any scheme for nats://, or from release 3.13 any but a lower-case tls://. It
+ * gives every server of the list the same password and messages, so one URL decides for all. */
+static bool wants_tls(const ust_node_options *given) {
+    static const char *const schemes[] = {"tls://", "ssl://", "wss://", "https://"};
+    for (size_t i = 0; given->url && i < COUNT_OF(schemes); i++)
+        if (strcasestr(given->url, schemes[i]))
+            return true;
+    return given->tls_authority || given->tls_certificate;
+}
+
+/* Returns the option that was refused, or NULL. */
+static const char *set_access(natsOptions *options, const ust_node_options *given,
+                              natsStatus *status) {
+    if ((*status = set_servers(options, given->url ? given->url : "nats://127.0.0.1:4222")))
+        return "url must have 1 to 16 URLs";
+    if ((given->user || given->password) &&
+        (*status = natsOptions_SetUserInfo(options, given->user, given->password)))
+        return "user";
+    if (given->token && (*status = natsOptions_SetToken(options, given->token)))
+        return "token";
+    if (given->credentials_file && (*status = access(given->credentials_file, R_OK)
+                                                  ? NATS_NOT_FOUND
+                                                  : natsOptions_SetUserCredentialsFromFiles(
+                                                        options, given->credentials_file, NULL)))
+        return "credentials_file";
+    if (given->tls_authority &&
+        (*status = natsOptions_LoadCATrustedCertificates(options, given->tls_authority)))
+        return "tls_authority";
+    if ((given->tls_certificate || given->tls_key) &&
+        (*status =
+             natsOptions_LoadCertificatesChain(options, given->tls_certificate, given->tls_key)))
+        return "tls_certificate and tls_key";
+    /* A server names others before the handshake, and each would be checked under its own name. */
+    if (wants_tls(given) && ((*status = natsOptions_SetSecure(options, true)) ||
+                             (*status = natsOptions_SetIgnoreDiscoveredServers(options, true))))
+        return "TLS";
+    return NULL;
+}
+
+ust_status connection_init(struct connection *connection, const ust_node_options *given,
+                           char *why) {
+    *connection = (struct connection){.lock = PTHREAD_MUTEX_INITIALIZER, .fd = -1};
+    sem_init(&connection->listener_done, 0, 0);
+    natsStatus status = natsOptions_Create(&connection->options);
+    if (status || natsOptions_SetTimeout(connection->options, DIAL_MILLISECONDS) ||
+        natsOptions_SetIOBufSize(connection->options, READ_SIZE) ||
+        natsOptions_SetName(connection->options, given->name))
+        return UST_E_NO_MEMORY;
+    natsOptions *options = connection->options;
+    const char *refused = set_access(options, given, &status);
+    if (refused) {
+        explain(status, refused, why);
+        return UST_E_INVALID;
+    }
+    ust_status verdict = given->configure ? given->configure(given->context, options) : UST_OK;
+    if (verdict) {
+        snprintf(why, WHY_SIZE, "configure returned %s", ust_status_name(verdict));
+        return verdict;
+    }
+    natsOptions_SetAllowReconnect(options, false);
+    natsOptions_SetRetryOnFailedConnect(options, false, NULL, NULL);
+    natsOptions_SetPingInterval(options, 0);
+    natsOptions_SetNoEcho(options, false);
+    natsOptions_SetSendAsap(options, true); /* so it tells us of each write, and starts no thread */
+    natsOptions_SetEventLoop(options, connection, on_attach, on_read_wanted, on_write_wanted,
+                             on_detach);
+    return UST_OK;
+}
+
+/* All at once, since destroying a message wakes a thread of the client's. */
+static void destroy_taken(struct connection *connection) {
+    for (size_t i = 0; i < connection->taken_count; i++)
+        natsMsg_Destroy(connection->taken[i]);
+    connection->taken_count = connection->taken_bytes = 0;
+}
+
+void connection_destroy(struct connection *connection) {
+    destroy_taken(connection);
+    natsOptions_Destroy(connection->options);
+    free(connection->frame);
+}
+
+ust_status connection_dial(struct connection *connection, char *why) {
+    natsStatus status = natsConnection_Connect(&connection->client, connection->options);
+    if (!status) {
+        int64_t room = natsConnection_GetMaxPayload(connection->client) - ENVELOPE_SIZE;
+        connection->max_payload = (size_t)MIN(MAX(room, 0), UST_MAX_COPY);
+        return UST_OK;
+    }
+    connection->client = NULL;
+    set_fd(connection, -1);
+    bool denied = status == NATS_CONNECTION_AUTH_FAILED || status == NATS_NOT_PERMITTED ||
+                  status == NATS_SSL_ERROR || status == NATS_SECURE_CONNECTION_WANTED ||
+                  status == NATS_SECURE_CONNECTION_REQUIRED;
+    explain(status, denied ? "no access to the NATS server" : "cannot connect to a NATS server",
+            why);
+    if (status == NATS_SECURE_CONNECTION_WANTED)
+        snprintf(why, WHY_SIZE, "no access to the NATS server: it does not require TLS");
+    if (strstr(why, "Expected 'PONG', got ''")) /* TLS 1.3 checks a client after the handshake */
+        snprintf(why, WHY_SIZE, "the NATS server hung up at once: it may want a tls_certificate");
+    return denied ? UST_E_DENIED : UST_E_UNREACHABLE;
+}
+
+void connection_cut(struct connection *connection) {
+    pthread_mutex_lock(&connection->lock);
+    if (connection->fd >= 0)
+        shutdown(connection->fd, SHUT_RDWR);
+    pthread_mutex_unlock(&connection->lock);
+}
+
+bool connection_has_moved(struct connection *connection) {
+    struct tcp_info now = {0};
+    pthread_mutex_lock(&connection->lock);
+    if (connection->fd >= 0)
+        getsockopt(connection->fd, IPPROTO_TCP, TCP_INFO, &now, &(socklen_t){sizeof now});
+    pthread_mutex_unlock(&connection->lock);
+    bool moved = now.tcpi_bytes_received != connection->bytes_received ||
+                 (connection->had_backlog && now.tcpi_bytes_acked != connection->bytes_acked);
+    connection->bytes_received = now.tcpi_bytes_received;
+    connection->bytes_acked = now.tcpi_bytes_acked;
+    connection->had_backlog = now.tcpi_notsent_bytes;
+    return moved;
+}
+
+const char *connection_forbidden(struct connection *connection) {
+    const char *words = NULL;
+    if (!connection->client ||
+        natsConnection_GetLastError(connection->client, &words) != NATS_NOT_PERMITTED ||
+        strncmp(words, connection->forbidden, WHY_SIZE - 1) == 0)
+        return NULL;
+    snprintf(connection->forbidden, WHY_SIZE, "%s", words);
+    return connection->forbidden;
+}
+
+void connection_hang_up(struct connection *connection, char *why) {
+    const char *words = NULL;
+    natsStatus status = natsConnection_GetLastError(connection->client, &words);
+    snprintf(why, WHY_SIZE, "%s", words && *words ? words : natsStatus_GetText(status));
+    if (connection->listener) {
+        connection_unsubscribe(&connection->listener);
+        while (sem_wait(&connection->listener_done) != 0)
+            continue;
+    }
+    connection_cut(connection);
+    connection_flush(connection); /* it fails, and so the client does not wait to send the rest */
+    natsConnection_Destroy(connection->client);
+    connection->queued = 0;
+    connection->client = NULL;
+    set_fd(connection, -1);
+}
+
+void connection_read(struct connection *connection) {
+    natsConnection_ProcessReadEvent(connection->client);
+}
+
+static ust_status publish_bytes(struct connection *connection, const char *subject,
+                                const char *reply_to, const unsigned char *bytes, size_t size) {
+    natsStatus status =
+        reply_to
+            ? natsConnection_PublishRequest(connection->client, subject, reply_to, bytes, (int)size)
+            : natsConnection_Publish(connection->client, subject, bytes, (int)size);
+    connection->queued += size;
+    connection->broken |= status != NATS_OK; /* part of it may be in the buffer */
+    return status ? UST_E_UNREACHABLE : UST_OK;
+}
+
+static void publish_joined(struct connection *connection) {
+    if (connection->joined.size)
+        publish_bytes(connection, connection->joined.subject, NULL, connection->joined.bytes,
+                      connection->joined.size);
+    connection->joined.size = 0;
+}
+
+void connection_flush(struct connection *connection) {
+    publish_joined(connection);
+    if (connection->client && connection->wants_write)
+        natsConnection_ProcessWriteEvent(connection->client);
+    int left = connection->client && connection->wants_write
+                   ? natsConnection_Buffered(connection->client)
+                   : 0;
+    connection->queued = (size_t)MAX(left, 0);
+}
+
+bool connection_is_congested(const struct connection *connection) {
+    return connection->queued > CONGESTED;
+}
+
+natsSubscription *connection_subscribe(struct connection *connection, const char *subject,
+                                       const char *group) {
+    natsSubscription *made = NULL;
+    if (!connection->client)
+        return NULL;
+    if (group ? natsConnection_QueueSubscribeSync(&made, connection->client, subject, group)
+              : natsConnection_SubscribeSync(&made, connection->client, subject)) {
+        connection->broken = true;
+        return NULL;
+    }
+    natsSubscription_SetPendingLimits(made, -1, -1); /* each read is taken before the next */
+    return made;
+}
+
+void connection_unsubscribe(natsSubscription **subscription) {
+    natsSubscription_Destroy(*subscription);
+    *subscription = NULL;
+}
+
+bool connection_take(struct connection *connection, natsSubscription *subscription,
+                     natsMsg **message) {
+    uint64_t queued = 0;
+    *message = NULL;
+    if (connection->taken_count == MOST_TAKEN || connection->taken_bytes > MOST_TAKEN_BYTES)
+        destroy_taken(connection);
+    if (!subscription || natsSubscription_QueuedMsgs(subscription, &queued) || !queued)
+        return false;
+    natsStatus status = natsSubscription_NextMsg(message, subscription, 0);
+    if (!status) {
+        connection->taken[connection->taken_count++] = *message;
+        connection->taken_bytes += (size_t)natsMsg_GetDataLength(*message);
+    }
+    return !status || status == NATS_NO_RESPONDERS;
+}
+
+static void on_listener_done(void *connection) {
+    sem_post(&((struct connection *)connection)->listener_done);
+}
+
+/* Nothing is read between the two calls, so one that fails has heard nothing. */
+void connection_listen(struct connection *connection, const char *subject, natsMsgHandler hear,
+                       void *context) {
+    if (natsConnection_Subscribe(&connection->listener, connection->client, subject, hear,
+                                 context) ||
+        natsSubscription_SetOnCompleteCB(connection->listener, on_listener_done, connection)) {
+        connection_unsubscribe(&connection->listener);
+        connection->broken = true;
+        return;
+    }
+    natsSubscription_SetPendingLimits(connection->listener, -1, -1);
+}
+
+static void write_whole(unsigned char *into, const struct envelope *envelope) {
+    envelope_write(into, envelope);
+    if (envelope->size)
+        memcpy(into + ENVELOPE_SIZE, envelope->payload, envelope->size);
+}
+
+ust_status connection_publish(struct connection *connection, const char *subject,
+                              const char *reply_to, const struct envelope *envelope) {
+    size_t size = ENVELOPE_SIZE + envelope->size;
+    if (envelope->size > connection->max_payload)
+        return UST_E_LIMIT;
+    if (!connection->client)
+        return UST_E_UNREACHABLE;
+    if (size > connection->frame_room) {
+        free(connection->frame);
+        connection->frame = malloc(size);
+        if (!(connection->frame_room = connection->frame ? size : 0))
+            return UST_E_NO_MEMORY;
+    }
+    publish_joined(connection);
+    write_whole(connection->frame, envelope);
+    return publish_bytes(connection, subject, reply_to, connection->frame, size);
+}
+
+ust_status connection_join(struct connection *connection, const char *subject,
+                           const struct envelope *envelope) {
+    size_t size = ENVELOPE_SIZE + envelope->size;
+    size_t room = MIN(ENVELOPE_SIZE + connection->max_payload, (size_t)MOST_JOINED);
+    if (size > room || !connection->client)
+        return connection_publish(connection, subject, NULL, envelope);
+    if (connection->joined.size + size > room || strcmp(subject, connection->joined.subject) != 0) {
+        publish_joined(connection);
+        snprintf(connection->joined.subject, sizeof connection->joined.subject, "%s", subject);
+    }
+    write_whole(connection->joined.bytes + connection->joined.size, envelope);
+    connection->joined.size += size;
+    return UST_OK;
+}
