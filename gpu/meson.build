@@ -42,6 +42,7 @@ gpu_sources = files(
   'flight.c',
   'health.c',
   'job.c',
+  'job/copy.c',
   'journal.c',
   'kernel_actor.c',
   'loss.c',
