@@ -1,5 +1,5 @@
-/* failover: how long a real fault keeps answers from coming, with a standby, without one, and under
- * load. A run makes `size` faults of each kind, each on a settled device. */
+/* failover: how long a real fault keeps answers from coming, with a standby, without one, under
+ * load, and with many buffers. A run makes `size` faults of each kind, each on a settled device. */
 #include <stdlib.h>
 
 #include "baseline.h"
@@ -13,6 +13,7 @@
 #define REST UST_MS(5) /* before a fault, so that nothing still polls after the audit */
 
 enum { FAULTS_PER_RUN = 4, RAW_STARTS = 3 };
+enum { FEW_BUFFERS = 100, MANY_BUFFERS = 100000, BUFFER_BYTES = 256 };
 
 struct variant {
     const char *name;
@@ -144,6 +145,18 @@ static void take_fault(const struct rig *rig, bool loaded, enum strike strike, d
     measures[INCARNATIONS] = (double)(rig_info(rig).workers_started - before.workers_started);
 }
 
+/* The caller frees its `faults`. */
+static struct series take_series(const struct rig *rig, bool loaded, size_t per_kind) {
+    struct series series = {.rig = rig, .per_kind = per_kind};
+    series.faults = bench_allocate(per_kind * STRIKES, sizeof *series.faults);
+    for (size_t i = 0; i < per_kind * STRIKES; i++) {
+        enum strike strike = (enum strike)(i % STRIKES);
+        take_fault(rig, loaded, strike, series.faults[strike * per_kind + i / STRIKES]);
+        series.right_words += rig_audit(rig);
+    }
+    return series;
+}
+
 static void dismiss_crowd(void) {
     crowd_stop();
     crowd_check_desks();
@@ -162,18 +175,37 @@ static void run_failover(const bench_run *run) {
         crowd_start(&rig, 0);
     rig_settle(&rig);
 
-    struct series series = {.rig = &rig, .per_kind = run->size};
-    series.faults = bench_allocate(run->size * STRIKES, sizeof *series.faults);
-    for (size_t i = 0; i < run->size * STRIKES; i++) {
-        enum strike strike = (enum strike)(i % STRIKES);
-        take_fault(&rig, variant->loaded, strike, series.faults[strike * run->size + i / STRIKES]);
-        series.right_words += rig_audit(&rig);
-    }
+    struct series series = take_series(&rig, variant->loaded, run->size);
     if (variant->loaded)
         dismiss_crowd();
     rig_close(&rig);
     report(&series, variant);
     free(series.faults);
+}
+
+static bench_result measure_with_more(const struct rig *rig, size_t buffers, size_t per_kind,
+                                      const char *name) {
+    for (size_t i = 0; i < buffers; i++)
+        rig_allocate(rig, UST_MEMORY_DURABLE, BUFFER_BYTES);
+    rig_settle(rig);
+    struct series series = take_series(rig, false, per_kind);
+    bench_result result = summarise((struct span){&series, 0, per_kind * STRIKES}, name, RECOVERY);
+    free(series.faults);
+    return result;
+}
+
+static void run_buffers(const bench_run *run) {
+    static struct rig rig;
+    rig_open(&rig, run->device, run->threads, (ust_device_options){0});
+    rig_seal(&rig, SEALED_ON_HOST);
+    striker_start(&rig);
+    bench_result few = measure_with_more(&rig, FEW_BUFFERS, run->size, "failover/buffers/100");
+    bench_result many =
+        measure_with_more(&rig, MANY_BUFFERS - FEW_BUFFERS, run->size, "failover/buffers/100000");
+    rig_close(&rig);
+    add_figure(&many, "of_few", many.value / few.value);
+    bench_report(&few);
+    bench_report(&many);
 }
 
 static const struct variant warm = {.name = "failover", .raw_mode = "upload", .target = 1e6};
@@ -185,10 +217,11 @@ static const struct variant loaded = {.name = "failover/loaded",
                                       .target = 100e6,
                                       .target_per_raw = 1.2};
 
-/* The first reports as plain `failover`, a name that selects all three. */
+/* The first reports as plain `failover`, a name that selects them all. */
 static const bench_case cases[] = {
     {.name = "failover/warm", .run = run_failover, .size = FAULTS_PER_RUN, .variant = &warm},
     {.name = "failover/cold", .run = run_failover, .size = FAULTS_PER_RUN, .variant = &cold},
     {.name = "failover/loaded", .run = run_failover, .size = FAULTS_PER_RUN, .variant = &loaded},
+    {.name = "failover/buffers", .run = run_buffers, .size = FAULTS_PER_RUN},
 };
 BENCH_SUITE(cases)

@@ -1,7 +1,7 @@
 # The programs look for the kernels, and for `raw`, in gpu/ beside themselves.
 rig_sources = files('crowd.c', 'poison.c', 'process.c', 'rig.c')
-bench_sources += rig_sources + files('roundtrip.c', 'launch.c', 'copy.c', 'rest.c', 'window.c',
-  'pipeline.c', 'failover.c', 'striker.c', 'sgemm.c', 'sgemm_data.c')
+bench_sources += rig_sources + files('roundtrip.c', 'launch.c', 'submitters.c', 'copy.c',
+  'rest.c', 'window.c', 'pipeline.c', 'failover.c', 'striker.c', 'sgemm.c', 'sgemm_data.c')
 
 # With no sanitizer, which would catch the faults that the kernels make on purpose.
 rig_targets = [worker, shared_module('kernels', 'kernels_host.c', name_prefix: '',

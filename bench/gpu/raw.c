@@ -3,6 +3,7 @@
  *
  *     roundtrip, launch, copy  the report of that benchmark at SIZE: see raw.h
  *     pipeline the same, with the kernel's time in the place of DESKS
+ *     loop     the time for each of SIZE empty launches
  *     sgemm    takes orders for sides up to SIZE, and reports its set-up: see sgemm.h
  *     import   times from the spawn of a process to its first answer, from SIZE words on the card
  *     upload   the same, but the process copies the words to the card from host memory
@@ -134,7 +135,7 @@ int main(int argc, char **argv) {
     if (argc != 5)
         bench_quit(
             BENCH_BAD_INPUT,
-            "usage: raw roundtrip|launch|copy|pipeline|sgemm|import|upload COUNT SIZE DESKS");
+            "usage: raw roundtrip|launch|loop|copy|pipeline|sgemm|import|upload COUNT SIZE DESKS");
     const char *mode = argv[1];
     size_t count = strtoull(argv[2], NULL, 10);
     uint64_t size = strtoull(argv[3], NULL, 10), desks = strtoull(argv[4], NULL, 10);
@@ -147,6 +148,8 @@ int main(int argc, char **argv) {
         raw_roundtrip(&card, size, as_report(samples, count, sizeof(struct raw_trips)));
     else if (strcmp(mode, "launch") == 0)
         raw_launch(&card, size, as_report(samples, count, sizeof(struct raw_launches)));
+    else if (strcmp(mode, "loop") == 0)
+        samples[0] = raw_loop(&card, size);
     else if (strcmp(mode, "copy") == 0)
         raw_copy(&card, size, as_report(samples, count, sizeof(struct raw_copies)));
     else if (strcmp(mode, "pipeline") == 0)

@@ -9,6 +9,8 @@
 #include "roundtrip.h"
 
 void raw_launch(const struct card *card, uint64_t count, struct raw_launches *report);
+/* Returns the nanoseconds for each launch of the empty kernel, from one thread on one stream. */
+double raw_loop(const struct card *card, uint64_t count);
 void raw_copy(const struct card *card, uint64_t count, struct raw_copies *report);
 void raw_roundtrip(const struct card *card, uint64_t size, struct raw_trips *report);
 /* Returns the nanoseconds that it took to load cuBLAS and make a handle. */

@@ -1,5 +1,6 @@
 /* The raw side of gpu-launch: a plain loop, and chains of kernel nodes that are patched and
- * launched in turn. Neither learns of any completion but the last. */
+ * launched in turn. Neither learns of any completion but the last. gpu-submitters has the loop too.
+ */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -134,4 +135,17 @@ void raw_launch(const struct card *card, uint64_t count, struct raw_launches *re
         report->graph[mixed] = measure_best_graphs(&launcher, count);
     }
     free(launcher.copy);
+}
+
+static double time_empty_launches(const struct card *card, uint64_t count) {
+    ust_duration began_at = ust_now();
+    for (uint64_t i = 0; i < count; i++)
+        card_launch(card, KERNEL_EMPTY, NULL);
+    card_wait(card);
+    return (double)(ust_now() - began_at) / (double)count;
+}
+
+double raw_loop(const struct card *card, uint64_t count) {
+    time_empty_launches(card, warming_launches(count));
+    return time_empty_launches(card, count);
 }

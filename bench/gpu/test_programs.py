@@ -45,6 +45,14 @@ class Benchmarks(Program):
         self.assertGreater(self.rows["/mixed"]["coalesced"], 0)
         self.assertEqual(self.rows["/plain"]["coalesced"], 0)
 
+    def test_every_launch_of_each_submitter_completes_and_is_timed(self):
+        self.assertEqual(self.checksums("gpu-submitters", 99),
+                         {f"/{threads}{row}": 4040
+                          for threads in (1, 4, 16) for row in ("", "/submit-p99")})
+        for threads in (1, 4, 16):
+            row = self.rows[f"/{threads}/submit-p99"]
+            self.assertTrue(0 < row["p50"] <= row["value"] <= row["worst"], row)
+
     def test_a_long_kernel_is_answered_under_each_strategy(self):
         self.assertEqual(self.checksums("gpu-idle", 40),
                          dict.fromkeys(("", "/counter", "/event", "/host-function", "/synchronize"), 1))
@@ -73,7 +81,9 @@ class Benchmarks(Program):
         rows = self.results(BENCH, "--runs", "1", "--divide", "4", "failover")
         self.assertEqual([row["name"] for row in rows],
                          [f"failover{variant}{kind}"
-                          for variant in ("", "/cold", "/loaded", "/outage") for kind in KINDS])
+                          for variant in ("", "/cold", "/loaded", "/outage") for kind in KINDS]
+                         + ["failover/buffers/100", "failover/buffers/100000"])
+        self.assertAlmostEqual(rows[-1]["of_few"] * rows[-2]["value"] / rows[-1]["value"], 1, places=3)
         for row in rows:
             self.assertEqual(row["checksum"], 4 * SEALED_WORDS, row)
 
