@@ -43,6 +43,7 @@ gpu_sources = files(
   'health.c',
   'job.c',
   'job/copy.c',
+  'job/dependencies.c',
   'journal.c',
   'kernel_actor.c',
   'loss.c',
