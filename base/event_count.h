@@ -1,4 +1,4 @@
-/* n event count wakes threads that wait for a condition: read the event count, test the condition,
+/* An event count wakes threads that wait for a condition: read the event count, test the condition,
  * then wait for the event count to differ from what was read. Ringing makes a system call only if
  * somebody sleeps. It is CK's event count. A zeroed event count is ready. It orders no memory for
  * the condition itself. */

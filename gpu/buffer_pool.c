@@ -2,7 +2,7 @@
  *
  * A pool is one host buffer, and its handle is that buffer's. A lease is a resource of its own that
  * lies in it, as a durable buffer does in a slab. So a lease's handle goes stale as any other, and
- * its place comes back with its last reference, which may be that of a fenced job. n exit hook on
+ * its place comes back with its last reference, which may be that of a fenced job. An exit hook on
  * the holder (actor/ticket/ticket.h) ends the lease with the holder.
  *
  * A place that comes back goes to the first waiter in the same step, so none is available while

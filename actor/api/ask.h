@@ -10,7 +10,7 @@ ust_status request_send(const struct ticket_owner *owner, ust_actor to, uint32_t
 /* For an asker that keeps the time itself. */
 ust_status request_send_untimed(const struct ticket_owner *owner, ust_actor to, uint32_t type,
                                 const void *data, size_t size, ust_duration deadline);
-/* Answers with the payload of `answer`, n envelope that this takes over, or with none for NULL. */
+/* Answers with the payload of `answer`, an envelope that this takes over, or with none for NULL. */
 ust_status request_answer(ust_system *system, uint64_t request, ust_status status,
                           struct envelope *answer);
 /* The actor's handler has returned `status` for this request. */

@@ -65,7 +65,7 @@ struct ust_system {
     pthread_mutex_t lock; /* for the two lists */
     struct list inboxes, attachments;
     /* Held through a walk of `attachments`, so that none leaves, and for `abandoned`. It is taken
-     * before `lock` and any lock of n attachment. */
+     * before `lock` and any lock of an attachment. */
     pthread_mutex_t walk_lock;
     struct list abandoned;
 

@@ -122,7 +122,7 @@ void envelopes_post(ust_system *system, struct message_queue *envelopes) {
         struct envelope *envelope = OWNER(message, struct envelope, header);
         if (envelope->to) {
             envelope_post(system, envelope);
-        } else { /* n exit hook's: see ticket.h */
+        } else { /* An exit hook's: see ticket.h */
             envelope->release(envelope);
             message_free(system, message);
         }

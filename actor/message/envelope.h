@@ -1,4 +1,4 @@
-/* Messages as actors know them. A plain message is a header and a payload. n envelope has an
+/* Messages as actors know them. A plain message is a header and a payload. An envelope has an
  * envelope in between, for requests, replies, notices and moved payloads. */
 #ifndef ACTOR_MESSAGE_ENVELOPE_H
 #define ACTOR_MESSAGE_ENVELOPE_H
@@ -45,13 +45,13 @@ static inline struct envelope *envelope_of(struct message *message) {
 }
 
 /* Allocates a message with room for `size` bytes after its header, or after its envelope if `flags`
- * make it n envelope. */
+ * make it an envelope. */
 ust_status message_create(ust_system *system, uint32_t type, unsigned flags, size_t size,
                           enum pool_limit limit, struct message **message);
 /* Also releases a moved payload. */
 void message_free(ust_system *system, struct message *message);
 
-/* n envelope that may wait long to be posted, and so is outside the pool and its ceiling. Its
+/* An envelope that may wait long to be posted, and so is outside the pool and its ceiling. Its
  * `size` bytes of data are not initialised. NULL when out of memory. */
 struct envelope *envelope_create(ust_system *system, uint64_t to, uint32_t type, size_t size);
 /* Sets up a control envelope that is part of something else. It may be posted again once its

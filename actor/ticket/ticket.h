@@ -1,7 +1,7 @@
 /* A ticket is a message ordered for later: a reply, a timer, a death notice, room, a ready
  * descriptor. Its envelope is allocated up front. Any thread may fire it, and one compare-and-swap
  * picks the winner among a reply, a timeout and a death. Only its owner, an incarnation or an
- * inbox, ends it, and n envelope whose ticket has ended is not handled. That is how a cancelled
+ * inbox, ends it, and an envelope whose ticket has ended is not handled. That is how a cancelled
  * timer stays silent, and why a late reply cannot answer another request. */
 #ifndef ACTOR_TICKET_TICKET_H
 #define ACTOR_TICKET_TICKET_H
@@ -71,7 +71,7 @@ ust_status ticket_create(const struct ticket_owner *owner, uint32_t type, uint64
 ust_status ticket_issue(const struct ticket_owner *owner, struct ticket *ticket, ust_status status,
                         ust_ticket *handle);
 
-/* n exit hook is a ticket that fires when the incarnation or inbox `owner` ends, after its stop
+/* An exit hook is a ticket that fires when the incarnation or inbox `owner` ends, after its stop
  * hook and before its monitors hear. It is not the holder's: whoever has the lock of `exit_hooks`
  * owns it, so any thread can release it. Its envelope, with `data` and `tag`, goes to `due` on the
  * holder's thread, which must take that lock and see whether the ticket is still live. */

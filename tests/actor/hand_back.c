@@ -1,5 +1,5 @@
 /* What a thief hands back is run, whatever its victim is doing. These tests look inside, to have a
- * thread lose n evaluation at a known moment. */
+ * thread lose an evaluation at a known moment. */
 #include "actor/core/system.h"
 #include "support/puppet.h"
 
