@@ -25,4 +25,10 @@ static inline struct timespec clock_timespec(ust_duration time) {
     return (struct timespec){.tv_sec = time / UST_SECONDS(1), .tv_nsec = time % UST_SECONDS(1)};
 }
 
+/* A signal may cut it short. */
+static inline void clock_sleep(ust_duration span) {
+    struct timespec time = clock_timespec(span);
+    nanosleep(&time, NULL);
+}
+
 #endif

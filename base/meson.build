@@ -3,6 +3,7 @@ base_sources = files(
   'event_count.c',
   'hash.c',
   'heap.c',
+  'log.c',
   'machine.c',
   'options.c',
   'restartable.c',

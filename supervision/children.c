@@ -256,7 +256,7 @@ void child_timer_over(struct supervisor *supervisor, struct child_record *child)
             queue_restart(supervisor, child);
         return;
     }
-    registry_log(supervisor->system, UST_LOG_WARNING, child->id,
+    registry_log(supervisor->system, log_time(supervisor), UST_LOG_WARNING, child->id,
                  "did not stop within its shutdown timeout", UST_OK);
     if (status->busy)
         actor_skip_mail(supervisor->system, child->id);

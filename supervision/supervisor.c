@@ -101,8 +101,8 @@ static void restart(struct supervisor *supervisor, struct child_record *child, b
     if (forgiven || now - status->started_at >= budget->max_backoff)
         status->streak = 0;
     if (!forgiven && !budget_spend(budget, now)) {
-        registry_log(supervisor->system, UST_LOG_ERROR, this_thread->self, "gives up",
-                     UST_E_RESTART_LIMIT);
+        registry_log(supervisor->system, log_time(supervisor), UST_LOG_ERROR, this_thread->self,
+                     "gives up", UST_E_RESTART_LIMIT);
         fail(supervisor, UST_E_RESTART_LIMIT);
         return;
     }
@@ -136,7 +136,8 @@ static ust_verdict choose_verdict(const struct supervisor *supervisor,
     if (reason_is_failure(reason)) {
         /* A system actor has said why already. */
         if (!child->is_system_actor && !supervisor->is_quiet)
-            registry_log(supervisor->system, UST_LOG_WARNING, child->id, "failed", reason);
+            registry_log(supervisor->system, log_time(supervisor), UST_LOG_WARNING, child->id,
+                         "failed", reason);
         if (supervisor->decide)
             verdict = ask_decider(supervisor, child, reason);
     }

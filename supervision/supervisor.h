@@ -78,7 +78,12 @@ static inline bool skips_mail(void) {
     return actor_word(this_thread->actor) & ACTOR_SKIPS_MAIL;
 }
 
-/* As ust_supervisor_spawn. A `quiet` one leaves it to its children to log their failures. */
+static inline enum log_time log_time(const struct supervisor *supervisor) {
+    return supervisor->is_quiet ? LOG_LATER : LOG_NOW;
+}
+
+/* As ust_supervisor_spawn. A `quiet` one leaves it to its children to log their failures, and never
+ * waits for the log. */
 ust_status supervisor_spawn(ust_system *system, const ust_supervisor_options *options, bool quiet,
                             ust_actor *handle);
 

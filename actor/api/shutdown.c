@@ -30,14 +30,15 @@ static bool has_drained(ust_system *system, bool skip_mail) {
     return !sweep(system, skip_mail) && all_started && scheduler_quiet(system);
 }
 
-static void enter_phase(ust_system *system, enum phase phase) {
-    pthread_mutex_lock(&system->shutdown_lock);
-    if (system_phase(system) < phase) {
-        if (phase == PHASE_CLOSED)
-            system_stop_threads(system);
-        atomic_store(&system->phase, phase);
+/* Of several shutdowns at once, one joins the threads, and the others go on waiting. */
+static bool try_close(ust_system *system) {
+    if (has_drained(system, atomic_load(&system->overdue)) && log_is_flushed(&system->log) &&
+        !atomic_exchange(&system->closing, true)) {
+        system_stop_threads(system);
+        atomic_store(&system->phase, PHASE_CLOSED);
+        inbox_signal_all(system);
     }
-    pthread_mutex_unlock(&system->shutdown_lock);
+    return system_phase(system) == PHASE_CLOSED;
 }
 
 ust_status ust_system_shutdown(ust_system *system, ust_duration timeout) {
@@ -45,8 +46,9 @@ ust_status ust_system_shutdown(ust_system *system, ust_duration timeout) {
     if (status || system_phase(system) == PHASE_CLOSED)
         return status;
     ust_duration deadline = clock_deadline(timeout);
-    enter_phase(system, PHASE_DRAINING);
-    for (ust_duration pause = FIRST_PAUSE; !has_drained(system, atomic_load(&system->overdue));
+    enum phase open = PHASE_OPEN;
+    atomic_compare_exchange_strong(&system->phase, &open, PHASE_DRAINING);
+    for (ust_duration pause = FIRST_PAUSE; !try_close(system);
          pause = MIN(2 * pause, LONGEST_PAUSE)) {
         ust_duration left = deadline - clock_now();
         if (left <= 0) {
@@ -54,10 +56,7 @@ ust_status ust_system_shutdown(ust_system *system, ust_duration timeout) {
             sweep(system, true);
             return UST_E_TIMEOUT;
         }
-        struct timespec nap = clock_timespec(MIN(pause, left));
-        nanosleep(&nap, NULL);
+        clock_sleep(MIN(pause, left));
     }
-    enter_phase(system, PHASE_CLOSED);
-    inbox_signal_all(system);
     return UST_OK;
 }

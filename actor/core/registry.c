@@ -73,8 +73,8 @@ const char *registry_own_name(const struct scheduler_thread *thread) {
                : NULL;
 }
 
-void registry_log(ust_system *system, ust_log_level level, uint64_t id, const char *what,
-                  ust_status reason) {
+void registry_log(ust_system *system, enum log_time time, ust_log_level level, uint64_t id,
+                  const char *what, ust_status reason) {
     if (!system_logs(system, level))
         return;
     char name[UST_MAX_NAME + 1];
@@ -84,11 +84,11 @@ void registry_log(ust_system *system, ust_log_level level, uint64_t id, const ch
     else
         snprintf(label, sizeof label, "%u.%u", id_index(id), id_generation(id));
     if ((int)reason >= UST_E_USER)
-        ust_log(system, level, "actor %s %s: UST_E_USER + %d", label, what,
-                (int)reason - UST_E_USER);
+        log_printf(&system->log, time, level, "actor %s %s: UST_E_USER + %d", label, what,
+                   (int)reason - UST_E_USER);
     else
-        ust_log(system, level, "actor %s %s%s%s", label, what, reason ? ": " : "",
-                reason ? ust_status_name(reason) : "");
+        log_printf(&system->log, time, level, "actor %s %s%s%s", label, what, reason ? ": " : "",
+                   reason ? ust_status_name(reason) : "");
 }
 
 ust_status ust_lookup(ust_system *system, const char *name, ust_actor *actor) {

@@ -13,7 +13,7 @@ bool registry_copy_name(ust_system *system, uint64_t id, char *into);
 /* The running actor's, or NULL. It needs no lock: only that actor's death removes it. */
 const char *registry_own_name(const struct scheduler_thread *thread);
 /* Logs that the actor, by name if it has one, did `what`, and why unless `reason` is UST_OK. */
-void registry_log(ust_system *system, ust_log_level level, uint64_t id, const char *what,
-                  ust_status reason);
+void registry_log(ust_system *system, enum log_time time, ust_log_level level, uint64_t id,
+                  const char *what, ust_status reason);
 
 #endif

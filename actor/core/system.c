@@ -1,54 +1,24 @@
 /* Creating and destroying a system. */
 #include "actor/core/system.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-#include <string.h>
-
 #include "actor/api/inbox.h"
 #include "actor/message/envelope.h"
 #include "actor/scheduler/scheduler.h"
 #include "actor/ticket/ticket.h"
 #include "base/machine.h"
 #include "base/thread.h"
-#include "base/utf8.h"
 
-enum { DEFAULT_SLOTS = 1 << 23, MOST_SLOTS = 1 << 30, LOG_LINE = 1024 };
+enum { DEFAULT_SLOTS = 1 << 23, MOST_SLOTS = 1 << 30 };
 /* Bytes are counted by the page, so the pages that idle in caches would fill a lower ceiling. */
 enum { LOWEST_CEILING = 32 * POOL_PAGE };
 
-static void log_to_stderr(void *context, ust_log_level level, const char *line) {
-    (void)context;
-    (void)level;
-    fprintf(stderr, "understudy: %s\n", line);
-}
-
-/* A name must not be able to forge a line, nor to make it other than UTF-8. */
-static void make_printable(char *into, const char *line) {
-    for (const unsigned char *at = (const unsigned char *)line; *at;) {
-        int length = utf8_printable(at);
-        if (length)
-            into = mempcpy(into, at, (size_t)length);
-        else if (*at < ' ')
-            *into++ = ' ';
-        else
-            into += snprintf(into, sizeof "\\xff", "\\x%02x", *at);
-        at += MAX(length, 1);
-    }
-    *into = '\0';
-}
-
 void ust_log(ust_system *system, ust_log_level level, const char *format, ...) {
-    if (!system || !format || level >= UST_LOG_OFF || !system_logs(system, level))
+    if (!system || !format)
         return;
-    char line[LOG_LINE];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
+    log_vprintf(&system->log, LOG_NOW, level, format, arguments);
     va_end(arguments);
-    char text[LOG_LINE * sizeof "xff"];
-    make_printable(text, line);
-    system->options.log(system->options.context, level, text);
 }
 
 ust_status check_blocking(const ust_system *system, ust_duration timeout) {
@@ -105,13 +75,16 @@ void system_abandon(ust_system *system, struct attachment *attachment) {
     list_remove(&system->attachments, &attachment->node);
     pthread_mutex_unlock(&system->lock);
     list_append(&system->abandoned, &attachment->node);
+    struct list unused = {0};
     LIST_EACH (each, &system->abandoned, struct attachment, node) {
         if (each->is_unused(each)) {
             list_remove(&system->abandoned, &each->node);
-            each->destroy(each);
+            list_append(&unused, &each->node);
         }
     }
     pthread_mutex_unlock(&system->walk_lock);
+    LIST_EACH (each, &unused, struct attachment, node)
+        each->destroy(each);
 }
 
 static ust_status read_options(ust_system_options *options, const ust_system_options *given) {
@@ -142,8 +115,6 @@ static ust_status read_options(ust_system_options *options, const ust_system_opt
     options->max_tickets = (uint32_t)option_or(options->max_tickets, DEFAULT_SLOTS);
     options->stuck_after = option_or(options->stuck_after, UST_SECONDS(5));
     options->log_level = (ust_log_level)option_or(options->log_level, UST_LOG_WARNING);
-    if (!options->log)
-        options->log = log_to_stderr;
     return UST_OK;
 }
 
@@ -153,7 +124,6 @@ static void init_locks(ust_system *system) {
                                 &system->links.lock,
                                 &system->pinned.lock,
                                 &system->lock,
-                                &system->shutdown_lock,
                                 &system->trace_lock,
                                 &system->work_trace.lock,
                                 &system->fault_trace.lock,
@@ -175,6 +145,7 @@ static size_t shared_parts_size(const ust_system *system) {
 static ust_status start(ust_system *system) {
     system->id = random_identity(system);
     pool_init(&system->pool, &system->heap, system->options.max_queued_bytes);
+    log_init(&system->log, &system->options, &system->heap);
     init_locks(system);
     reactor_init(&system->reactor);
     system->shared_parts = pages_reserve(shared_parts_size(system));
@@ -190,6 +161,7 @@ void system_stop_threads(ust_system *system) {
     reactor_stop(system);
     idle_stop_all(system);
     system_each_thread(system, thread_join);
+    log_stop(&system->log);
 }
 
 /* Messages that raced with the end of the threads lie in mailboxes that nobody consumes. */
@@ -222,6 +194,7 @@ static void free_system(ust_system *system) {
     LIST_EACH (attachment, &system->abandoned, struct attachment, node)
         attachment->destroy(attachment);
 
+    log_stop(&system->log); /* an attachment may have logged */
     trace_clear_all(system);
     system_each_thread(system, flush_thread);
     for (size_t i = 0; i < SHARED_CACHES; i++)

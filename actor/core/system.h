@@ -6,6 +6,7 @@
 #include "actor/scheduler/idle.h"
 #include "actor/ticket/reactor.h"
 #include "base/hash.h"
+#include "base/log.h"
 #include "base/status.h"
 
 enum { SHARED_CACHES = 8, SLOT_LOCKS = 64, MAX_PINNED = 4096 };
@@ -38,7 +39,7 @@ struct ust_system {
     ust_system_options options;
     struct heap heap;
     struct scheduler_thread **threads;
-    _Atomic(enum phase) phase;     /* written under `shutdown_lock` */
+    _Atomic(enum phase) phase;     /* written by shutdowns */
     _Atomic uint32_t trace_length; /* 0 unless a trace runs; written under `trace_lock` */
 
     struct table actors, tickets;
@@ -76,7 +77,9 @@ struct ust_system {
     ust_duration trace_began_at;
     struct trace_buffer work_trace, fault_trace; /* of the devices */
 
-    pthread_mutex_t shutdown_lock;
+    struct log log;
+
+    _Atomic bool closing;          /* a shutdown has taken on joining the threads */
     _Atomic uint32_t plain_spawns; /* spawns in progress outside the threads */
     _Atomic bool overdue;          /* a shutdown has timed out */
 };
@@ -174,8 +177,11 @@ void system_abandon(ust_system *system, struct attachment *attachment);
 void system_stop_threads(ust_system *system);
 
 static inline bool system_logs(const ust_system *system, ust_log_level level) {
-    return level >= system->options.log_level;
+    return log_wants(&system->log, level);
 }
+
+/* As ust_log, for a thread that must not block: (system, level, format, ...). */
+#define system_log_later(system, ...) log_printf(&(system)->log, LOG_LATER, __VA_ARGS__)
 
 /* Whether the actor, if there ever was one, has had its final death. */
 static inline bool actor_is_gone(ust_system *system, uint64_t id) {

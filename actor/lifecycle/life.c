@@ -117,8 +117,11 @@ void actor_end(struct scheduler_thread *thread, ust_status reason, enum ending e
         reason = UST_OK;
     if (ending == END_IN_START)
         actor->stop = NULL;
+    /* A system actor that is no supervisor keeps deadlines, so it must not block. */
+    bool must_not_block = (actor_word(actor) & (ACTOR_SYSTEM | ACTOR_SUPERVISOR)) == ACTOR_SYSTEM;
     if (!record && reason_is_failure(reason) && ending != END_ON_REQUEST)
-        registry_log(thread->system, UST_LOG_WARNING, thread->self, "failed", reason);
+        registry_log(thread->system, must_not_block ? LOG_LATER : LOG_NOW, UST_LOG_WARNING,
+                     thread->self, "failed", reason);
     if (!record || record->is_system_actor) {
         die(thread, reason);
         return;

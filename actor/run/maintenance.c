@@ -30,7 +30,7 @@ static void maintain_thread(struct scheduler_thread *thread) {
     } else if (!thread->watched.stuck &&
                now - thread->watched.since >= system->options.stuck_after) {
         thread->watched.stuck = running;
-        registry_log(system, UST_LOG_WARNING, running, "is stuck in a handler", UST_OK);
+        registry_log(system, LOG_LATER, UST_LOG_WARNING, running, "is stuck in a handler", UST_OK);
     }
     pool_trim(&thread->cache.pool);
 }

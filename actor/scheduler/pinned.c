@@ -21,6 +21,12 @@ static void await_wakeup(struct scheduler_thread *thread, uint32_t seen) {
     }
 }
 
+static void set_finished(struct scheduler_thread *thread) {
+    pthread_mutex_lock(&thread->system->pinned.lock);
+    thread->finished = true;
+    pthread_mutex_unlock(&thread->system->pinned.lock);
+}
+
 static void *run_pinned_thread(void *argument) {
     struct scheduler_thread *thread = argument;
     ust_system *system = thread->system;
@@ -36,9 +42,7 @@ static void *run_pinned_thread(void *argument) {
     }
     cache_flush(system, &thread->cache);
     this_thread = NULL;
-    pthread_mutex_lock(&system->pinned.lock);
-    thread->finished = true;
-    pthread_mutex_unlock(&system->pinned.lock);
+    set_finished(thread);
     return NULL;
 }
 
@@ -64,20 +68,23 @@ ust_status pinned_start(ust_system *system, unsigned *affinity) {
     struct scheduler_thread *thread = NULL;
     pthread_mutex_lock(&system->pinned.lock);
     ust_status status = find_finished(system, &thread);
-    if (!status) {
-        thread_join(thread);
-        atomic_store(&thread->members, 1);
-        status = thread_start(&thread->pthread, "ust-pinned", system->options.stack_size,
-                              run_pinned_thread, thread);
-    }
-    if (!status) {
-        run_queue_reopen(&thread->queue);
+    if (!status)
         thread->finished = false;
-        thread->joinable = true;
-        *affinity = thread->affinity;
-    }
     pthread_mutex_unlock(&system->pinned.lock);
-    return status;
+    if (status)
+        return status;
+    thread_join(thread);
+    atomic_store(&thread->members, 1);
+    status = thread_start(&thread->pthread, "ust-pinned", system->options.stack_size,
+                          run_pinned_thread, thread);
+    if (status) {
+        set_finished(thread);
+        return status;
+    }
+    run_queue_reopen(&thread->queue);
+    thread->joinable = true;
+    *affinity = thread->affinity;
+    return UST_OK;
 }
 
 ust_status pinned_join(ust_system *system, ust_actor other, unsigned *affinity) {

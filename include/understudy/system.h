@@ -78,7 +78,11 @@ typedef struct ust_system_options {
     bool count_mail;
 
     void *context;
-    /* One line of UTF-8, with no newline. It must not call the library. Default: stderr. */
+    /* One line of UTF-8, with no newline. It must not call the library. Default: stderr.
+     * Lines about a running device or a stuck handler come a moment later, from a thread of their
+     * own, so a hook that blocks holds up no job or timer. Up to 1,024 wait, and a last line counts
+     * the rest. A shutdown waits for them, but for stderr only until it has taken nothing for 1 s.
+     */
     void (*log)(void *context, ust_log_level level, const char *line);
     /* Gets each accepted message that will never be handled. It may send, but not block. */
     void (*dead_letter)(void *context, ust_actor to, const ust_message *message);
