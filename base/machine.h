@@ -13,6 +13,8 @@ static inline bool machine_is_crowded(void) {
 }
 /* The least of physical memory and the cgroup's limit, in bytes. */
 uint64_t machine_memory(void);
+/* The bytes of addresses that this process may map: UINT64_MAX, but under `ulimit -v`. */
+uint64_t machine_addresses(void);
 
 /* The tightest limits of the cgroups that `membership` (a file like /proc/self/cgroup) names and of
  * their ancestors, under the mount point `root`. Version 1 or 2. UINT64_MAX where there is none. */

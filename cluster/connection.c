@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/compiler.h"
+#include "base/fd.h"
 
 enum {
     MOST_URLS = 16,
@@ -163,6 +164,7 @@ void connection_destroy(struct connection *connection) {
 }
 
 ust_status connection_dial(struct connection *connection, char *why) {
+    fd_fill_standard();
     natsStatus status = natsConnection_Connect(&connection->client, connection->options);
     if (!status) {
         int64_t room = natsConnection_GetMaxPayload(connection->client) - ENVELOPE_SIZE;

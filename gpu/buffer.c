@@ -4,8 +4,8 @@
 
 #include "base/fd.h"
 #include "base/machine.h"
-#include "gpu/descriptor.h"
 #include "gpu/device.h"
+#include "gpu/ipc/descriptor.h"
 
 enum { DURABLE_ALIGNMENT = 256, SHARED_SLAB = 16 << 20, LARGEST_SHARING = 2 << 20 };
 
@@ -21,8 +21,8 @@ ust_status buffer_map_host(struct resource *buffer) {
     if (size > SHARED_SLAB && size > machine_memory())
         return refuse(UST_E_NO_MEMORY, "the host buffer is larger than the machine's memory");
     if ((buffer->fd = memfd_of_size("understudy-buffer", size)) < 0)
-        return refuse_no_descriptor();
-    return (buffer->mapping = memfd_map(buffer->fd, size)) ? UST_OK : UST_E_NO_MEMORY;
+        return memfd_refusal();
+    return (buffer->mapping = memfd_map(buffer->fd, size)) ? UST_OK : memfd_refusal();
 }
 
 static ust_status create_slab(ust_device *device, size_t size, bool sealed,
@@ -112,6 +112,7 @@ static ust_status duplicate_host(ust_device *owner, ust_buffer buffer, int *fd, 
     if (status)
         return status;
     *size = resource->size;
+    fd_fill_standard();
     if (resource->kind != RESOURCE_HOST || resource_backing(resource)->pool)
         status = refuse(UST_E_INVALID, "it is not a host buffer, or is a buffer pool's");
     else if (resource->fd < 0)

@@ -11,8 +11,8 @@
 #include <sys/wait.h>
 
 #include "base/fd.h"
-#include "gpu/descriptor.h"
 #include "gpu/device.h"
+#include "gpu/ipc/descriptor.h"
 
 /* Compilers skip it in a file, but not in a string or behind a #line. */
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"

@@ -3,13 +3,13 @@
 #include <sys/mman.h>
 
 #include "base/fd.h"
-#include "gpu/descriptor.h"
 #include "gpu/device.h"
+#include "gpu/ipc/descriptor.h"
 
 static ust_status copy_image(const void *image, size_t size, int *fd) {
     *fd = memfd_of_size("understudy-module", size + 1); /* PTX is read as a string */
     if (*fd < 0)
-        return refuse_no_descriptor();
+        return memfd_refusal();
     void *copy = memfd_map(*fd, size);
     if (!copy) {
         fd_close(fd);

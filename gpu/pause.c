@@ -7,8 +7,8 @@
  * have faulted unseen. */
 #include <sys/socket.h>
 
-#include "gpu/descriptor.h"
 #include "gpu/device.h"
+#include "gpu/ipc/descriptor.h"
 
 #define LONGEST_DRAIN UST_MS(600)    /* the driver can take that to report a fault */
 #define LONGEST_PAUSE UST_SECONDS(1) /* for one worker's start, with the drain, or its end */

@@ -3,8 +3,8 @@
 #include <sys/socket.h>
 
 #include "base/fd.h"
-#include "gpu/descriptor.h"
 #include "gpu/device.h"
+#include "gpu/ipc/descriptor.h"
 
 static struct resource *planned(struct node *node) {
     return OWNER(node, struct resource, planned);

@@ -10,7 +10,7 @@
 #include "base/fd.h"
 #include "base/random.h"
 #include "base/thread.h"
-#include "gpu/descriptor.h"
+#include "gpu/ipc/descriptor.h"
 #include "gpu/job.h"
 #include "gpu/worker/server.h"
 

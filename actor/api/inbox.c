@@ -170,6 +170,7 @@ ust_status ust_inbox_open(ust_system *system, ust_inbox **inbox) {
     ust_inbox *opened = heap_alloc(&system->heap, sizeof *opened);
     if (!opened)
         return UST_E_NO_MEMORY;
+    fd_fill_standard();
     int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     ust_status status = fd < 0 ? refuse_no_descriptor() : init(system, opened, fd);
     if (status) {

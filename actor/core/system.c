@@ -87,6 +87,9 @@ void system_abandon(ust_system *system, struct attachment *attachment) {
         each->destroy(each);
 }
 
+/* So that under `ulimit -v` the default tables take about a tenth of the addresses. */
+enum { ADDRESSES_PER_SLOT = 4096 };
+
 static ust_status read_options(ust_system_options *options, const ust_system_options *given) {
     ust_status status = options_read(options, sizeof *options, given);
     if (status)
@@ -111,8 +114,9 @@ static ust_status read_options(ust_system_options *options, const ust_system_opt
     }
     if (!options->max_queued_bytes)
         options->max_queued_bytes = machine_memory() / 2;
-    options->max_actors = (uint32_t)option_or(options->max_actors, DEFAULT_SLOTS);
-    options->max_tickets = (uint32_t)option_or(options->max_tickets, DEFAULT_SLOTS);
+    uint64_t slots = MIN(machine_addresses() / ADDRESSES_PER_SLOT, DEFAULT_SLOTS);
+    options->max_actors = (uint32_t)option_or(options->max_actors, (int64_t)slots);
+    options->max_tickets = (uint32_t)option_or(options->max_tickets, (int64_t)slots);
     options->stuck_after = option_or(options->stuck_after, UST_SECONDS(5));
     options->log_level = (ust_log_level)option_or(options->log_level, UST_LOG_WARNING);
     return UST_OK;

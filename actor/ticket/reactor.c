@@ -75,6 +75,7 @@ void reactor_init(struct reactor *reactor) {
 
 ust_status reactor_start(ust_system *system) {
     struct reactor *reactor = &system->reactor;
+    fd_fill_standard();
     reactor->epoll = epoll_create1(EPOLL_CLOEXEC);
     reactor->wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     struct epoll_event event = {.events = EPOLLIN, .data.u64 = WAKEUP};

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/fd.h"
-#include "gpu/descriptor.h"
+#include "gpu/ipc/descriptor.h"
 #include "gpu/worker/server.h"
 
 enum { WARM_BYTES = 256 };

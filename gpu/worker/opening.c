@@ -6,9 +6,10 @@
 #include <sys/prctl.h>
 
 #include "base/fd.h"
+#include "base/machine.h"
 #include "base/thread.h"
 #include "gpu/backend/crash.h"
-#include "gpu/descriptor.h"
+#include "gpu/ipc/descriptor.h"
 #include "gpu/worker/server.h"
 
 /* Far from where Linux puts anything; the second is where ThreadSanitizer allows a mapping. */
@@ -49,8 +50,8 @@ static int reserve_at(struct server *server, uint64_t wish) {
 
 static int reserve_arena(struct server *server) {
     const struct greeting *greeting = &server->greeting;
-    server->arena_size =
-        greeting->arena ? greeting->arena_size : round_up(2 * server->facts.memory, SLAB_GRAIN);
+    uint64_t wanted = MIN(2 * server->facts.memory, machine_addresses() / 2);
+    server->arena_size = greeting->arena ? greeting->arena_size : round_up(wanted, SLAB_GRAIN);
     if (greeting->arena)
         return reserve_at(server, greeting->arena);
     int raw = 0;

@@ -10,7 +10,7 @@
 
 #include "base/machine.h"
 #include "gpu/backend/crash.h"
-#include "gpu/descriptor.h"
+#include "gpu/ipc/descriptor.h"
 
 #define QUERY_WHEN_STILL \
     UST_US(50) /* a query costs microseconds, which a short kernel would feel */

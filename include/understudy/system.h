@@ -69,7 +69,8 @@ typedef struct ust_system_options {
     /* Sends fail past about this many queued bytes. Default: half of the memory that the machine
      * and the cgroup allow. At least 1 MiB; SIZE_MAX for no ceiling. */
     size_t max_queued_bytes;
-    /* Each defaults to 2^23, is at most 2^30, and reserves about 200 bytes of addresses apiece. */
+    /* Each defaults to 2^23, is at most 2^30, and reserves about 200 bytes of addresses apiece.
+     * Under RLIMIT_AS the default is at most one for each 4 KiB of that limit. */
     uint32_t max_actors;      /* actors and inboxes alive at once */
     uint32_t max_tickets;     /* timers, monitors, watches and requests pending at once */
     ust_duration stuck_after; /* log a handler that runs this long; default 5 s */
