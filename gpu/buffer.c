@@ -56,7 +56,8 @@ static ust_status place_durable(ust_device *device, struct resource *buffer) {
     bool shares = size <= LARGEST_SHARING;
     LIST_EACH (slab, &device->resources.slabs, struct resource, sibling) {
         if (shares && slab->size == SHARED_SLAB && slab->sealed == buffer->sealed &&
-            slab->state != RESOURCE_REFUSED && space_place(&slab->space, &buffer->extent)) {
+            slab->state != RESOURCE_REFUSED && !slab->damage &&
+            space_place(&slab->space, &buffer->extent)) {
             slab->references++;
             buffer->parent = slab;
             return UST_OK;
@@ -176,6 +177,9 @@ ust_status ust_buffer_data(ust_device *device, ust_buffer buffer, void **data) {
 
 static ust_status restore(ust_device *device, struct resource *buffer) {
     bool in_hook = device_is_restoring_here(device);
+    if (buffer->kind == RESOURCE_DURABLE && buffer->parent->damage)
+        return refuse(UST_E_STALE,
+                      "the card's memory had an error: free the buffer, and allocate another");
     if (buffer->damage == UST_E_STALE) {
         if (!in_hook || !device_takes_work(device))
             return refuse(UST_E_STALE, "only the restore hook can renew a stale device buffer");
@@ -200,6 +204,12 @@ ust_status ust_buffer_restore(ust_device *device, ust_buffer buffer) {
 void buffer_damage(struct resource *buffer, ust_status damage) {
     buffer->damage = damage;
     buffer->epoch++;
+}
+
+void slabs_spoil(ust_device *device) {
+    LIST_EACH (slab, &device->resources.slabs, struct resource, sibling)
+        if (slab->state == RESOURCE_MADE)
+            slab->damage = UST_E_STALE;
 }
 
 void buffers_damage_all(ust_device *device, bool context_lost, bool may_have_scribbled) {

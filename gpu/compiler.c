@@ -87,7 +87,8 @@ ust_status ust_module_compile(ust_device *device, const ust_source *source, ust_
     struct source *copy = NULL;
     if (!(status = source_create(device, &given, &copy)) &&
         !(status = device_enter(device, address))) {
-        if (!(status = resource_create(device, RESOURCE_MODULE, NULL, address, &copy->module))) {
+        if (!(status =
+                  resource_create(device, RESOURCE_MODULE, copy->words, address, &copy->module))) {
             copy->module->compiling = true;
             copy->module->references++;
             *module = (ust_module){device->id, resource_issue(device, copy->module)};

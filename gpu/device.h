@@ -76,6 +76,7 @@ struct ust_device {
     ust_device_info info;
     struct failure failure; /* the latest loss of a context */
     bool forgiven;          /* that loss does not count against the budget */
+    bool exclusive;         /* see backend_facts */
     uint64_t arena;         /* where durable memory lies in every worker */
 
     struct resources resources;

@@ -161,6 +161,8 @@ static bool awaits_successor(const ust_device *device, const struct worker *spar
 
 /* Returns when to look at it again. */
 static ust_duration tend_worker(ust_device *device, struct worker *worker) {
+    if (worker->state == WORKER_WANTED && device->exclusive && roster_has_lost(device))
+        return UST_FOREVER;
     if (worker->state == WORKER_WANTED)
         worker_start(device, worker);
     ust_duration next = UST_FOREVER;
@@ -225,9 +227,12 @@ static void tend(ust_device *device) {
     ust_duration now = clock_now();
     bool skips_mail = actor_word(this_thread->actor) & ACTOR_SKIPS_MAIL;
     if (device->phase == DEVICE_DRAINING) {
-        next = MIN(next, device->drain_until);
+        const struct worker *active = device->active;
+        bool flushes =
+            active && worker_is_up(active) && atomic_load(&active->channel->holds_output);
+        next = MIN(next, flushes ? now + SHORTEST_TICK : device->drain_until);
         if (skips_mail || now >= device->drain_until ||
-            (!device->info.pending && !device->resources.requested))
+            (!device->info.pending && !device->resources.requested && !flushes))
             device_begin_closing(device);
     }
     ust_duration compiled_by = compiler_tend(device);

@@ -60,7 +60,7 @@ static ust_status encode_buffer(struct encoder *encoder, struct range range) {
         struct resource *buffer = NULL;
         ust_status status = resource_find(encoder->device, range.buffer.device, range.buffer.id,
                                           KINDS_BUFFER, &buffer);
-        if (status || (status = buffer->damage))
+        if (status || (status = resource_damage(buffer)))
             return status;
         if (encoder->given->warm_up && (writes || buffer->kind == RESOURCE_DEVICE))
             return refuse(UST_E_INVALID,

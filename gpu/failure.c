@@ -14,6 +14,7 @@ void failure_set(struct failure *failure, ust_status status) {
 void failure_say(struct failure *failure, ust_status status, const char *format, ...) {
     failure->status = status;
     failure->raw = 0;
+    failure->blame = BLAME_KERNEL;
     failure->name[0] = '\0';
     va_list arguments;
     va_start(arguments, format);
@@ -49,6 +50,7 @@ void failure_from_worker(struct failure *failure, const struct wire_error *error
     failure_say(failure, status, "%s%s%s%s%s%s", status_text(status), *name ? " (" : "", name,
                 *name ? ")" : "", *words ? ": " : "", words);
     failure->raw = error->raw;
+    failure->blame = MIN(error->blame, BLAME_MEMORY);
     memcpy(failure->name, name, sizeof name);
 }
 

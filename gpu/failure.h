@@ -10,6 +10,7 @@ enum { CAUSE_SIZE = 512 };
 struct failure {
     ust_status status;
     int32_t raw;
+    enum blame blame;
     char name[NAME_SIZE];
     char cause[CAUSE_SIZE]; /* in words */
 };

@@ -34,8 +34,8 @@ bool job_is_doomed(const struct job *job, struct failure *failure) {
             *failure = resource->refusal->failure;
         } else if (resource->state == RESOURCE_REFUSED) {
             failure_set(failure, resource->refused_with);
-        } else if (resource->damage) {
-            failure_set(failure, resource->damage);
+        } else if (resource_damage(resource)) {
+            failure_set(failure, resource_damage(resource));
         } else if (job->uses[i].epoch < resource->good_since) {
             failure_set(failure, resource->kind == RESOURCE_DEVICE ? UST_E_STALE : UST_E_SUSPECT);
         } else {

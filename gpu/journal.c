@@ -140,6 +140,20 @@ static void add_unfinished(const ust_device *device, const struct flight *flight
                  count - REMEMBERED_STEPS);
 }
 
+/* A loaded image has no name, so its kernels stand for it. */
+static void log_variables(const ust_device *device, const struct resource *module) {
+    struct line line = {0};
+    LIST_EACH (kernel, &module->kernels, struct resource, sibling)
+        if (line.length < LINE_SIZE / 2)
+            line.length +=
+                (size_t)snprintf(line.text + line.length, LINE_SIZE - line.length, "%s%.*s",
+                                 line.length ? ", " : "", LOGGED_NAME, kernel->name);
+    ust_log(device->system, UST_LOG_WARNING,
+            "  module %.*s%s(%s) %s variables, which start again from their first values",
+            2 * LOGGED_NAME, module->name, *module->name ? " " : "", line.text,
+            module->variables == VARIABLES_SOME ? "has" : "may have");
+}
+
 void journal_reaping(ust_device *device, const struct worker *worker) {
     if (worker->announced || !device->info.ready_at)
         return;
@@ -158,4 +172,7 @@ void journal_reaping(ust_device *device, const struct worker *worker) {
         if (line.length)
             ust_log(device->system, UST_LOG_WARNING, "  stream %u%s", lane, line.text);
     }
+    LIST_EACH (module, &device->resources.with_variables, struct resource, sibling)
+        if (worker->was_active)
+            log_variables(device, module);
 }

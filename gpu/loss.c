@@ -103,13 +103,17 @@ void worker_lose(ust_device *device, struct worker *worker, enum loss loss,
     journal_loss(device, worker);
     /* The driver would end this process before it starts another, and even the signal takes time. A
      * faulted worker runs no kernel and its jobs are fenced, so it can wait for its successor. */
-    if (had_context && worker->loss == LOSS_FAULT && !worker->thread && !worker->crashed)
+    if (had_context && worker->loss == LOSS_FAULT && !worker->thread && !worker->crashed &&
+        !device->exclusive)
         worker->spared_until = clock_deadline(LONGEST_REPRIEVE);
     else
         worker_kill(worker);
     if (worker->was_active)
-        device->forgiven = worker->has_worked || was_making || had_job || loss == LOSS_CANCEL;
-    buffers_damage_all(device, had_context, worker->loss >= LOSS_FAULT && worker->busy_lanes);
+        device->forgiven = loss != LOSS_HARDWARE &&
+                           (worker->has_worked || was_making || had_job || loss == LOSS_CANCEL);
+    buffers_damage_all(device, had_context, worker->loss >= LOSS_HARDWARE && worker->busy_lanes);
+    if (failure->blame == BLAME_MEMORY)
+        slabs_spoil(device);
     if (worker->alone && worker->alone == device->probe && (loss == LOSS_FAULT || worker->overdue))
         suspects_acquit(device, worker->alone->incident);
     plan_forget_worker(device, worker);
@@ -143,8 +147,16 @@ static void lose_to_fault(ust_device *device, struct worker *worker) {
         snprintf(failure.cause, sizeof failure.cause, "native code crashed (%s)", failure.name);
     if (failure.status != UST_E_FAULT) /* any other error is the worker's own trouble */
         failure.status = UST_E_WORKER_LOST;
-    worker_lose(device, worker, failure.status == UST_E_FAULT ? LOSS_FAULT : LOSS_DEATH, &failure,
-                MAX(MIN(seen, now), device->info.ready_at));
+    enum loss loss = failure.status == UST_E_FAULT ? LOSS_FAULT : LOSS_DEATH;
+    if (failure.blame >= BLAME_DEVICE) {
+        loss = LOSS_HARDWARE;
+        failure.status = UST_E_WORKER_LOST;
+        snprintf(failure.cause, sizeof failure.cause, "the device had an error of its own (%s)%s",
+                 failure.name,
+                 failure.blame == BLAME_MEMORY ? ": durable and sealed buffers must be made anew"
+                                               : "");
+    }
+    worker_lose(device, worker, loss, &failure, MAX(MIN(seen, now), device->info.ready_at));
 }
 
 bool worker_check(ust_device *device, struct worker *worker) {
@@ -218,6 +230,9 @@ void worker_judge(ust_device *device, struct worker *worker) {
     journal_reaping(device, worker); /* not at the loss: the log would slow the failover */
     bool corrupt = worker->loss == LOSS_CORRUPT;
     const struct job *culprit = culprit_of(worker);
+    if (worker->failure.blame == BLAME_UNSURE && culprit != device->probe && culprit &&
+        culprit->origin == JOB_OF_USER)
+        culprit = NULL;
     uint64_t incident = ++device->last_incident;
     for (uint64_t left = worker->busy_lanes; left; left &= left - 1) {
         uint32_t lane = (uint32_t)__builtin_ctzll(left);

@@ -69,7 +69,8 @@ static void send_request(ust_device *device, struct worker *worker, struct resou
             worker->primed = request.primes = resource->holders & worker_bit(device, worker);
         else if (resource->kind == RESOURCE_MODULE) /* it may have a warm-up for each stream */
             worker->primed = false;
-        memcpy(request.name, resource->name, strlen(resource->name));
+        if (resource->kind == RESOURCE_KERNEL)
+            memcpy(request.name, resource->name, strlen(resource->name));
         resource->holders |= worker_bit(device, worker); /* so that it outlasts the response */
     } else if (resource->kind == RESOURCE_MODULE) {
         device->priming_is_fatal = false;
@@ -161,6 +162,8 @@ static void on_refusal(ust_device *device, struct worker *worker, struct resourc
 static void on_made(ust_device *device, struct worker *worker, struct resource *resource,
                     const struct response *response, int *fd) {
     resource->native = resource->kind == RESOURCE_KERNEL && response->native;
+    if (resource->kind == RESOURCE_MODULE && (resource->variables = response->variables))
+        list_append(&device->resources.with_variables, &resource->sibling);
     worker->has_worked |= device->context == CONTEXT_SERVING;
     if (resource->kind == RESOURCE_SLAB && *fd < 0) {
         struct failure failure;

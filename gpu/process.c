@@ -165,6 +165,10 @@ static void on_first_response(ust_device *device, struct worker *worker,
     info->minor = response->facts.minor;
     text_from_worker(info->name, sizeof info->name, response->facts.name,
                      sizeof response->facts.name);
+    if ((device->exclusive = response->facts.exclusive)) {
+        device->options.standbys = 0;
+        ust_log(device->system, UST_LOG_WARNING, "%.*s", CAUSE_SIZE, response->detail);
+    }
     if (device->options.backend == UST_BACKEND_AUTO && info->backend == UST_BACKEND_HOST)
         ust_log(device->system, UST_LOG_WARNING, "using the host backend: %.*s", CAUSE_SIZE,
                 response->detail);
@@ -274,6 +278,8 @@ void worker_try_reap(ust_device *device, struct worker *worker) {
     worker->state = WORKER_UNUSED;
     worker->channel = NULL;
     worker->pid = 0;
+    if (device->exclusive) /* its successor has waited for this */
+        device_nudge(device, &device->device_nudge);
     device_advance(device);
     device_unlock(device);
     if (channel)

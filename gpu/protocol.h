@@ -13,7 +13,7 @@
 #include "gpu/backend/backend.h"
 
 enum {
-    PROTOCOL_REVISION = 8, /* changes with anything in this file */
+    PROTOCOL_REVISION = 10, /* changes with anything in this file */
     PROTOCOL_VERSION = UST_VERSION << 8 | PROTOCOL_REVISION,
     WORKER_SOCKET = 3, /* the descriptor that a worker process inherits */
 
@@ -29,7 +29,8 @@ enum {
     LARGE_SCRATCH = 64 << 20,
     NAME_SIZE = 64,
     REASON_SIZE = 104,
-    PAGE = 4096
+    PAGE = 4096,
+    LARGEST_PAGE = 64 << 10 /* on ARM */
 };
 
 /* As a compiler, the worker's arguments are WORKER_COMPILE, the backend, the capability, the
@@ -82,6 +83,7 @@ struct request {
 struct wire_error {
     uint32_t status;
     int32_t raw;
+    uint32_t blame; /* an enum blame */
     char name[NAME_SIZE];
 };
 
@@ -90,11 +92,12 @@ struct wire_error {
 struct response {
     uint32_t version;
     uint32_t backend;
-    uint32_t native; /* the kernel that was asked for is an operation */
+    uint32_t native;    /* the kernel that was asked for is an operation */
+    uint32_t variables; /* of the module that was: an enum variables */
     uint64_t arena, arena_size;
     struct backend_facts facts;
     struct wire_error error;
-    char detail[DETAIL_SIZE]; /* after a greeting that succeeded: why it fell back to `host` */
+    char detail[DETAIL_SIZE]; /* after a good greeting: why it is `host`, or is exclusive */
 };
 
 /* ---- The ring: a wire_job, then each wire_step, each followed by its wire_args ---- */
@@ -190,6 +193,7 @@ struct channel {
     /* Each lane's latest finished job. Its stream writes it. Only this page is shown to the card.
      */
     _Alignas(PAGE) struct { _Alignas(CACHE_LINE) _Atomic uint64_t finished; } counters[LANES];
+    char rest_of_page[LARGEST_PAGE - LANES * CACHE_LINE];
 
     /* The parent. */
     _Alignas(PAGE) _Atomic uint64_t ring_written;
@@ -203,6 +207,7 @@ struct channel {
 
     /* The worker, seldom. */
     _Alignas(CACHE_LINE) _Atomic uint32_t worker_asleep;
+    _Atomic uint32_t holds_output; /* what kernels have printed may still be in the driver */
     /* A robust futex: the kernel sets FUTEX_OWNER_DIED as the process begins to die, long before
      * the driver has let go and the pidfd is readable. */
     _Atomic uint32_t alive;

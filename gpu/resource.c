@@ -113,8 +113,9 @@ static void describe(const struct resource *resource, const struct failure *fail
 void resource_settle(ust_device *device, struct resource *resource, const struct failure *failure,
                      const char *log) {
     struct refusal refusal;
-    struct verdict verdict = {
-        .generation = device->info.generation, .failure = failure, .kernel = resource->name};
+    struct verdict verdict = {.generation = device->info.generation,
+                              .failure = failure,
+                              .kernel = resource->kind == RESOURCE_KERNEL ? resource->name : NULL};
     resource->state = failure ? RESOURCE_REFUSED : RESOURCE_MADE;
     if (failure) {
         refusal.failure = *failure;
@@ -139,6 +140,8 @@ static void leave_parent(ust_device *device, struct resource *resource) {
         list_remove(&resource->parent->kernels, &resource->sibling);
     if (resource->kind == RESOURCE_DURABLE && resource->parent)
         space_remove(&resource->parent->space, &resource->extent);
+    if (resource->variables)
+        list_remove(&all->with_variables, &resource->sibling);
     if (resource_is_lease(resource))
         buffer_pool_take_back(device, resource);
     if (resource->kind == RESOURCE_SLAB && resource->space.size) {

@@ -33,17 +33,18 @@ struct resource {
     uint32_t references; /* its handle, its children, and jobs */
     bool has_handle;
     bool sealed;
-    bool native;       /* the kernel is an operation */
-    bool compiling;    /* the module is not in the plan yet, and nor are its kernels */
-    uint32_t holders;  /* a bit for each worker that has it */
-    uint32_t attempts; /* workers lost while making it */
+    bool native;              /* the kernel is an operation */
+    enum variables variables; /* the module's */
+    bool compiling;           /* the module is not in the plan yet, and nor are its kernels */
+    uint32_t holders;         /* a bit for each worker that has it */
+    uint32_t attempts;        /* workers lost while making it */
     struct node planned;
     struct envelope *completion;
     ust_status refused_with;
     struct refusal *refusal; /* NULL if there was no memory for it */
 
     struct resource *parent; /* a kernel's module, a durable buffer's slab, a lease's pool */
-    struct node sibling;     /* among a module's kernels, the slabs, or a pool's leases */
+    struct node sibling;     /* in its parent's list, the slabs, or `with_variables` */
     struct list kernels;
     ust_duration
         usual_run; /* a kernel's: about the longest of its recent jobs; 0 if none is done */
@@ -76,6 +77,7 @@ struct resources {
     struct resource_slot *slots; /* slot 0 is not used */
     uint32_t count, capacity, first_free;
     struct list plan, slabs;
+    struct list with_variables; /* modules */
     struct space arena;
     uint32_t requested, dropping, writable_slabs;
 };
@@ -88,6 +90,12 @@ static inline bool resource_is_lease(const struct resource *resource) {
 static inline struct resource *resource_backing(struct resource *resource) {
     return resource->kind == RESOURCE_DURABLE || resource_is_lease(resource) ? resource->parent
                                                                              : resource;
+}
+
+/* A spoiled slab spoils its buffers, for good. */
+static inline ust_status resource_damage(const struct resource *resource) {
+    return resource->kind == RESOURCE_DURABLE && resource->parent->damage ? resource->parent->damage
+                                                                          : resource->damage;
 }
 
 /* resource.c: with one reference, and not yet in the plan. `name` may be NULL. */
@@ -133,6 +141,8 @@ void plan_forget_worker(ust_device *device, struct worker *worker);
 ust_status buffer_map_host(struct resource *buffer);
 void buffer_damage(struct resource *buffer, ust_status damage);
 void buffers_damage_all(ust_device *device, bool context_lost, bool may_have_scribbled);
+/* The driver retires a bad page only once it is freed, so no slab that exists may be used again. */
+void slabs_spoil(ust_device *device);
 
 /* buffer_pool.c */
 /* Moves `pool` on to the device's next, or from zeroed to its first. Returns false past the last.

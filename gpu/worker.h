@@ -20,9 +20,10 @@ enum worker_state {
 };
 
 enum loss {
-    LOSS_DEATH,  /* killed, frozen or dismissed: no job is to blame */
-    LOSS_CANCEL, /* killed by us, to cancel a job */
-    LOSS_FAULT,  /* from here on, anything writable may have been written */
+    LOSS_DEATH,    /* killed, frozen or dismissed: no job is to blame */
+    LOSS_CANCEL,   /* killed by us, to cancel a job */
+    LOSS_HARDWARE, /* nor here, but from here on anything writable may have been written */
+    LOSS_FAULT,
     LOSS_DEADLINE,
     LOSS_CORRUPT /* and its counters cannot be believed */
 };

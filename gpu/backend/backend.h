@@ -16,6 +16,7 @@ struct backend_facts {
     char name[128];
     uint64_t memory;
     uint32_t cards, major, minor;
+    uint32_t exclusive; /* a worker must have ended before another can serve */
     ust_dim3 max_grid, max_block;
 };
 
@@ -38,10 +39,22 @@ struct span {
     uint64_t address, size;
 };
 
+/* What has ended a context. */
+enum blame {
+    BLAME_KERNEL, /* one of its own */
+    BLAME_UNSURE, /* that, or the hardware, or another program */
+    BLAME_DEVICE,
+    BLAME_MEMORY /* a page of the card is spoiled, and nothing says which */
+};
+
 struct backend_error {
     ust_status status; /* UST_E_FAULT if the context is now lost */
     const char *name;
+    enum blame blame;
 };
+
+/* Whether a module has data of its own, which ends with the context. */
+enum variables { VARIABLES_NONE, VARIABLES_SOME, VARIABLES_UNKNOWN };
 
 struct compilation {
     int source_fd, image_fd; /* the source is text, with no zero after it */

@@ -12,11 +12,28 @@
 /* Sticky too, and by number since older toolkits lack their names. */
 enum { CONTAINED = 226, TENSOR_MEMORY_LEAK = 721 };
 
+/* Under MPS every client of the card gets the error of one. */
+static enum blame blame_of(const struct backend *backend, int error) {
+    switch (error) {
+    case CUDA_ERROR_ECC_UNCORRECTABLE:
+        return BLAME_MEMORY;
+    case CUDA_ERROR_EXTERNAL_DEVICE:
+    case CUDA_ERROR_NVLINK_UNCORRECTABLE:
+    case CUDA_ERROR_MPS_CLIENT_TERMINATED:
+    case CUDA_ERROR_MPS_RPC_FAILURE:
+        return BLAME_DEVICE;
+    default:
+        return error == CONTAINED || (backend && backend->under_mps) ? BLAME_UNSURE : BLAME_KERNEL;
+    }
+}
+
 static ust_status status_of(int error) {
     switch (error) {
     case CONTAINED:
     case TENSOR_MEMORY_LEAK:
     case CUDA_ERROR_EXTERNAL_DEVICE:
+    case CUDA_ERROR_NVLINK_UNCORRECTABLE:
+    case CUDA_ERROR_MPS_CLIENT_TERMINATED:
     case CUDA_ERROR_ILLEGAL_ADDRESS:
     case CUDA_ERROR_LAUNCH_TIMEOUT:
     case CUDA_ERROR_ASSERT:
@@ -53,7 +70,7 @@ static struct backend_error explain(const struct backend *backend, int error) {
     const char *name = NULL;
     if (backend && backend->cu.GetErrorName)
         backend->cu.GetErrorName((CUresult)error, &name);
-    return (struct backend_error){status_of(error), name ? name : ""};
+    return (struct backend_error){status_of(error), name ? name : "", blame_of(backend, error)};
 }
 
 static uint32_t attribute(const struct backend *backend, CUdevice_attribute which) {
@@ -113,13 +130,52 @@ static CUresult find_device(struct backend *backend, uint32_t ordinal, char *det
     return backend->cu.DeviceGet(&backend->device, (int)ordinal);
 }
 
+static CUresult check_features(const struct backend *backend, char *detail) {
+    static const struct {
+        CUdevice_attribute attribute;
+        const char *name;
+    } needed[] = {
+        {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, "memory pools"},
+        {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, "virtual memory management"},
+        {CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED,
+         "memory exported as a file descriptor"},
+        {CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS, "64-bit stream writes"}};
+    int length = 0;
+    for (size_t i = 0; i < COUNT_OF(needed); i++)
+        if (!attribute(backend, needed[i].attribute))
+            length +=
+                snprintf(detail + length, DETAIL_SIZE - (size_t)length, "%s%s",
+                         length ? ", " : "the card or its vGPU profile lacks ", needed[i].name);
+    return length ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
+}
+
+/* The words also explain a context that cannot be made. */
+static bool is_exclusive(struct backend *backend, char *detail) {
+    uint32_t mode = attribute(backend, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE);
+    const char *why = NULL;
+    if ((backend->under_mps = attribute(backend, CU_DEVICE_ATTRIBUTE_MPS_ENABLED)))
+        why = "the card is shared through MPS, where a fault or a kill reaches every client, so "
+              "there is no standby, and other programs can harm this one and be harmed by it";
+    else if (mode == CU_COMPUTEMODE_EXCLUSIVE_PROCESS)
+        why = "the card is in exclusive-process mode and serves one process at a time, so there is "
+              "no standby";
+    else if (mode == CU_COMPUTEMODE_PROHIBITED)
+        why = "the card's compute mode is \"prohibited\"";
+    if (why)
+        snprintf(detail, DETAIL_SIZE, "%s", why);
+    return why;
+}
+
 static int open_cuda(struct backend **opened, uint32_t ordinal, struct backend_facts *facts,
                      char *detail) {
     struct backend *backend = *opened = calloc(1, sizeof *backend);
     if (!backend)
         return CUDA_ERROR_OUT_OF_MEMORY;
     CUresult result = find_device(backend, ordinal, detail);
-    return (int)(result ? result : describe(backend, facts));
+    if (result || (result = check_features(backend, detail)) || (result = describe(backend, facts)))
+        return (int)result;
+    facts->exclusive = is_exclusive(backend, detail);
+    return 0;
 }
 
 static int make_context(struct backend *backend) {

@@ -6,7 +6,7 @@
 static struct backend_error explain(const struct backend *backend, int error) {
     (void)backend;
     (void)error;
-    return (struct backend_error){UST_E_NO_DEVICE, "CUDA_ERROR_NO_DEVICE"};
+    return (struct backend_error){.status = UST_E_NO_DEVICE, .name = "CUDA_ERROR_NO_DEVICE"};
 }
 
 static int open_absent(struct backend **backend, uint32_t ordinal, struct backend_facts *facts,

@@ -8,6 +8,7 @@
 struct backend {
     struct driver cu;
     uint32_t cards;
+    bool under_mps;
     CUdevice device;
     CUcontext context;
     CUmemoryPool pool;

@@ -19,9 +19,9 @@ enum { MAX_THREADS = 1024, MAX_SHARED = 227 << 10, ALIGNMENT = 256 };
 static struct backend_error explain(const struct backend *backend, int error) {
     (void)backend;
     if (error >= CRASH_SIGNAL)
-        return (struct backend_error){UST_E_FAULT, crash_name(error)};
+        return (struct backend_error){.status = UST_E_FAULT, .name = crash_name(error)};
     const char *name = strerrorname_np(error);
-    struct backend_error known = {UST_E_DRIVER, name ? name : "an unknown error"};
+    struct backend_error known = {.status = UST_E_DRIVER, .name = name ? name : "an unknown error"};
     if (error == ENOMEM)
         known.status = UST_E_DEVICE_MEMORY;
     else if (error == ENOEXEC)

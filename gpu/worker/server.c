@@ -21,13 +21,14 @@
 enum { NAP_FRACTION = 64 };
 
 void server_describe(const struct server *server, int raw, struct wire_error *error) {
-    struct backend_error known = {UST_OK, ""};
+    struct backend_error known = {.name = ""};
     if (raw == DESCRIBED)
         return;
     if (raw)
         known = server->ops->explain(server->backend, raw);
     error->status = known.status;
     error->raw = raw;
+    error->blame = known.blame;
     snprintf(error->name, sizeof error->name, "%s", known.name);
 }
 
