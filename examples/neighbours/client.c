@@ -56,6 +56,7 @@ static ust_status on_reply(ust_system *system, void *state, const ust_message *r
             say("an innocent query has failed with %s", ust_status_name(reply->status));
     } else {
         tally->grades[reference_grade(client->reference, (uint32_t)reply->tag, reply->data)]++;
+        tally->hits += reference_hits(client->reference, (uint32_t)reply->tag, reply->data);
         memcpy(&tally->answers[reply->tag * k], reply->data, k * sizeof(struct neighbour));
     }
     client->open--;

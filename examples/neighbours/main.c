@@ -68,9 +68,11 @@ static bool report(const struct tally *tally, const struct service *service,
     uint64_t faults = 0;
     for (uint32_t i = 0; i < options->devices; i++)
         faults += member_info(service, i).faults;
+    double recall = (double)tally->hits / (double)queries / service->k;
     double rate = (double)queries / milliseconds(tally->elapsed) * 1e3;
     say("%" PRIu64 " innocent queries at %.0f a second: %" PRIu64 " wrong, %" PRIu64 " failed",
         queries, rate, grades[WRONG], tally->innocent_failed);
+    say("recall is %.4f%%: that share of the true neighbours was found", 100 * recall);
     say("%" PRIu64 " differ from float64 only in near ties, within float32 rounding, and count as "
         "right",
         grades[NEAR_TIE]);
@@ -80,10 +82,10 @@ static bool report(const struct tally *tally, const struct service *service,
         printf("{\"device\":\"%s\",\"devices\":%u,\"count\":%u,\"dimension\":%u,\"k\":%u,"
                "\"queries\":%" PRIu64 ",\"wrong\":%" PRIu64 ",\"near_ties\":%" PRIu64
                ",\"innocent_failed\":%" PRIu64 ",\"poisoned\":%" PRIu64 ",\"faults\":%" PRIu64
-               ",\"queries_per_second\":%.1f}\n",
+               ",\"queries_per_second\":%.1f,\"recall\":%.9g}\n",
                backend_names[member_info(service, 0).backend], options->devices, service->count,
                service->dimension, service->k, queries, grades[WRONG], grades[NEAR_TIE],
-               tally->innocent_failed, tally->poisoned, faults, rate);
+               tally->innocent_failed, tally->poisoned, faults, rate, recall);
     return !grades[WRONG] && !tally->innocent_failed && tally->poisoned == options->poison;
 }
 
@@ -93,12 +95,13 @@ int main(int argc, char **argv) {
     struct vectors index = get_index(&options);
     struct vectors queries = get_queries(&options, index.dimension);
     FILE *output = open_output(&options);
+    struct frame frame = frame_around(&index, &queries);
 
     ust_system *system;
     struct service service;
     must(ust_system_create(NULL, &system));
-    setup_service(&service, system, &options, &index);
-    struct reference reference = reference_compute(&index, &queries, options.k);
+    setup_service(&service, system, &options, &index, &frame);
+    struct reference reference = reference_compute(&index, &queries, frame.centre, options.k);
     say("the reference has the answers to %u distinct queries", queries.count);
 
     ust_actor batcher = service_spawn(system, &service);
@@ -111,6 +114,7 @@ int main(int argc, char **argv) {
         write_ivecs(output, tally.answers, queries.count, options.k);
     free(tally.answers);
     free(reference.nearest);
+    free(frame.centre);
     free(queries.values);
     free(index.values);
     console_close();

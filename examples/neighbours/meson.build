@@ -1,5 +1,5 @@
 neighbours = executable('neighbours',
-  'client.c', 'main.c', 'options.c', 'reference.c', 'service.c', 'setup.c', 'vectors.c',
+  'client.c', 'frame.c', 'main.c', 'options.c', 'reference.c', 'service.c', 'setup.c', 'vectors.c',
   c_args: strict, dependencies: [example_deps, example_common, cc.find_library('m')])
 
 # The program looks for these beside itself.

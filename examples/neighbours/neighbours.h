@@ -3,6 +3,7 @@
  *     client.c ──asks──> batcher ──jobs──> device pool, with the index sealed on each member
  *
  *     vectors.c    reads or generates the index and the queries
+ *     frame.c      centres and scales them, so that float32 can tell them apart
  *     setup.c      puts the kernels and the index on the pool
  *     service.c    the batcher's callbacks: the job for a batch of queries, and each answer
  *     score_*.c    a native operation: a matrix product, by cuBLAS or in plain C
@@ -39,17 +40,28 @@ struct vectors {
 };
 struct vectors vectors_read(const char *path);
 struct vectors vectors_generate(uint32_t count, uint32_t dimension, uint64_t seed);
-double squared_norm(const float *vector, uint32_t dimension);
+double squared_distance(const float *one, const float *other, uint32_t dimension);
 
 static inline const float *vector_at(const struct vectors *vectors, size_t index) {
     return vectors->values + index * vectors->dimension;
 }
 
+/* The device sees (vector - centre) * scale. */
+struct frame {
+    float *centre; /* for free() */
+    uint32_t dimension;
+    double scale;  /* a power of two */
+    double radius; /* of the index, as the device sees it */
+};
+struct frame frame_around(const struct vectors *index, const struct vectors *queries);
+/* Returns the squared norm of `placed`. */
+double frame_place(const struct frame *frame, const float *vector, float *placed);
+
 /* ---- The service. A request is a vector, and its reply is k of these, nearest first. ---- */
 
 struct neighbour {
     uint32_t index;
-    float distance; /* Euclidean, squared */
+    double distance; /* Euclidean, squared */
 };
 
 struct tray {
@@ -59,17 +71,19 @@ struct tray {
 
 struct service {
     ust_device_pool *pool;
+    const struct frame *frame;
     uint32_t count, dimension, k;
     ust_buffer vectors, norms; /* sealed */
     ust_kernel score, select, merge;
     uint32_t slots;
     struct tray questions[MAX_DEVICES * SLOTS_PER_DEVICE], answers[MAX_DEVICES * SLOTS_PER_DEVICE];
+    double norms_left_out[MAX_DEVICES * SLOTS_PER_DEVICE][BATCH]; /* of each query's, by slot */
     struct neighbour reply[MAX_K];
 };
 
 /* Opens the pool, and waits until it and its standbys are ready to serve. */
 void setup_service(struct service *service, ust_system *system, const struct options *options,
-                   const struct vectors *index);
+                   const struct vectors *index, const struct frame *frame);
 ust_device_info member_info(const struct service *service, uint32_t member);
 
 ust_actor service_spawn(ust_system *system, struct service *service);
@@ -82,25 +96,30 @@ size_t answer_bytes(const struct service *service);
 struct exact {
     uint32_t index;
     double distance;
-    double slack; /* the most that float32 can be off by */
+    double slack; /* the most that the device may be off by */
 };
 
 struct reference {
     const struct vectors *index, *queries;
+    const float *centre; /* of the frame, which bears only on the slack */
     uint32_t k;
     struct exact *nearest; /* k for each query; for free() */
 };
 struct reference reference_compute(const struct vectors *index, const struct vectors *queries,
-                                   uint32_t k);
+                                   const float *centre, uint32_t k);
 
 enum grade { EXACT, NEAR_TIE, WRONG, GRADES };
 enum grade reference_grade(const struct reference *reference, uint32_t query,
                            const struct neighbour *answer);
+/* How many of the answer's vectors are among the k nearest, or exactly as near as the last. */
+uint32_t reference_hits(const struct reference *reference, uint32_t query,
+                        const struct neighbour *answer);
 
 /* ---- The client ---- */
 
 struct tally {
     uint64_t grades[GRADES];
+    uint64_t hits;
     uint64_t innocent_failed;
     uint64_t poisoned; /* poison queries that failed, with a fault */
     ust_duration elapsed;

@@ -18,17 +18,17 @@ struct work {
     _Atomic uint32_t next_query;
 };
 
-/* The device works out |x|^2 - 2 q.x + |q|^2. That has `dimension` + 3 roundings, in whatever
- * order, each of half an epsilon of at most (|x| + |q|)^2, or an underflow. */
+/* The device works out |x|^2 - 2 q.x + |q|^2 about the centre. With the query's centring that has
+ * `dimension` + 5 roundings, in whatever order, each of half an epsilon of at most (|x| + |q|)^2.
+ * That can exceed the distance itself, and would then excuse any answer: hence the second bound. */
 static struct exact measure(const struct reference *reference, uint32_t query, uint32_t index) {
     const float *q = vector_at(reference->queries, query), *x = vector_at(reference->index, index);
     uint32_t dimension = reference->index->dimension;
-    double distance = 0,
-           reach = sqrt(squared_norm(q, dimension)) + sqrt(squared_norm(x, dimension));
-    for (uint32_t i = 0; i < dimension; i++)
-        distance += ((double)x[i] - q[i]) * ((double)x[i] - q[i]);
-    return (struct exact){index, distance,
-                          (dimension + 3) * (FLT_EPSILON / 2 * reach * reach + 2 * FLT_MIN)};
+    double distance = squared_distance(x, q, dimension);
+    double reach = sqrt(squared_distance(q, reference->centre, dimension)) +
+                   sqrt(squared_distance(x, reference->centre, dimension));
+    double rounding = (dimension + 5) * (FLT_EPSILON / 2 * reach * reach);
+    return (struct exact){index, distance, fmin(rounding, distance / 128)};
 }
 
 static void keep_if_near(struct exact *nearest, uint32_t k, uint32_t index, double distance) {
@@ -77,8 +77,8 @@ static void *search_groups(void *shared) {
 }
 
 struct reference reference_compute(const struct vectors *index, const struct vectors *queries,
-                                   uint32_t k) {
-    struct reference reference = {index, queries, k,
+                                   const float *centre, uint32_t k) {
+    struct reference reference = {index, queries, centre, k,
                                   reallocate(NULL, sizeof(struct exact) * k * queries->count)};
     struct work work = {.reference = &reference};
     pthread_t threads[MOST_THREADS];
@@ -96,6 +96,20 @@ static bool is_repeated(const struct neighbour *answer, uint32_t rank) {
         if (answer[before].index == answer[rank].index)
             return true;
     return false;
+}
+
+uint32_t reference_hits(const struct reference *reference, uint32_t query,
+                        const struct neighbour *answer) {
+    const struct exact *nearest = reference->nearest + (size_t)query * reference->k;
+    uint32_t hits = 0;
+    for (uint32_t rank = 0; rank < reference->k; rank++) {
+        uint32_t index = answer[rank].index;
+        hits += !is_repeated(answer, rank) &&
+                (index == nearest[rank].index ||
+                 (index < reference->index->count &&
+                  measure(reference, query, index).distance <= nearest[reference->k - 1].distance));
+    }
+    return hits;
 }
 
 /* Another vector may take a rank if rounding can explain that: by its own error, and that of one

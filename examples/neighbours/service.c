@@ -7,13 +7,14 @@
  *
  * It uses only sealed memory, scratch and its slot's trays, so it can run again, on any member.
  * Tiles keep the scores within the card's cache, and the scratch small. */
+#include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "common/console.h"
 #include "neighbours.h"
 
-enum { BLOCK = 128, ALIGNMENT = 256, MOST_ARGS = 8 };
+enum { BLOCK = 128, ALIGNMENT = 256, MOST_ARGS = 11 };
 /* A tile takes two steps, and the copies and merges take four. */
 enum { LEAST_TILE = 65536, MOST_TILES = (UST_MAX_STEPS - 4) / 2 };
 enum { MOST_STRIPES = 1024, MIDDLE_STRIPES = 32, LEAST_ROWS_PER_STRIPE = 256 };
@@ -97,7 +98,9 @@ static void add_tile(struct plan *plan, uint32_t first) {
                    UST_ARGS(UST_IN(UST_SCRATCH, .offset = plan->scores_at), UST_IN(service->norms),
                             UST_IN(UST_SCRATCH), UST_INOUT(UST_SCRATCH, .offset = plan->lists_at),
                             number(plan, first), number(plan, rows), number(plan, plan->queries),
-                            number(plan, plan->stripes))));
+                            number(plan, plan->stripes), UST_IN(service->vectors),
+                            UST_IN(UST_SCRATCH, .offset = QUERIES_AT),
+                            number(plan, service->dimension))));
 }
 
 static void add_merge(struct plan *plan, size_t from, uint32_t from_stripes, size_t to,
@@ -136,14 +139,17 @@ static ust_status check(void *context, const ust_message *request) {
     return request->size == vector_bytes(context) ? UST_OK : UST_E_INVALID;
 }
 
+/* The norm of a query far outside the index would drown the differences between its distances. So
+ * the device adds only enough of it to keep them well above 0, and the answer adds the rest. */
 static ust_status submit(void *context, const ust_batch *batch) {
-    const struct service *service = context;
+    struct service *service = context;
     const struct tray *questions = &service->questions[batch->slot];
     float *norms = questions->data, *queries = norms + BATCH;
     for (size_t i = 0; i < batch->count; i++) {
-        const float *query = batch->requests[i]->data;
-        norms[i] = (float)squared_norm(query, service->dimension);
-        memcpy(queries + i * service->dimension, query, vector_bytes(service));
+        double norm =
+            frame_place(service->frame, batch->requests[i]->data, queries + i * service->dimension);
+        norms[i] = (float)fmin(norm, 8 * sqrt(norm) * service->frame->radius);
+        service->norms_left_out[batch->slot][i] = norms[i] < (float)norm ? norm - norms[i] : 0;
     }
     struct plan plan;
     begin_plan(&plan, service, batch->count);
@@ -163,11 +169,14 @@ static ust_status answer(void *context, const ust_batch *batch, uint32_t index, 
                          size_t *size) {
     struct service *service = context;
     const uint64_t *keys = service->answers[batch->slot].data;
+    double left_out = service->norms_left_out[batch->slot][index], scale = service->frame->scale;
     for (uint32_t rank = 0; rank < service->k; rank++) {
         uint64_t key = keys[rank * batch->count + index];
         uint32_t bits = (uint32_t)(key >> 32);
-        service->reply[rank].index = (uint32_t)key;
-        memcpy(&service->reply[rank].distance, &bits, sizeof bits);
+        float distance;
+        memcpy(&distance, &bits, sizeof bits);
+        service->reply[rank] =
+            (struct neighbour){(uint32_t)key, (distance + left_out) / scale / scale};
     }
     *data = service->reply;
     *size = service->k * sizeof *service->reply;

@@ -73,32 +73,38 @@ static struct tray make_tray(const struct setup *setup, size_t size) {
     return tray;
 }
 
-/* Pinned memory is scarce, so the data goes through it a piece at a time. */
-static ust_buffer seal(const struct setup *setup, const void *data, size_t size) {
+static ust_buffer make_sealed(const struct setup *setup, size_t size) {
     ust_buffer sealed;
     await(setup,
           ust_device_pool_buffer_alloc(setup->pool, UST_MEMORY_SEALED, size, setup->here, &sealed));
-    struct tray staging = make_tray(setup, MIN(size, STAGING_SIZE));
-    for (size_t offset = 0; offset < size; offset += STAGING_SIZE) {
-        const ust_step copy = UST_COPY(.to = sealed, .to_offset = offset, .from = staging.buffer,
-                                       .size = MIN(size - offset, STAGING_SIZE));
-        memcpy(staging.data, (const char *)data + offset, copy.size);
-        await(setup, ust_device_pool_submit(
-                         setup->pool, UST_JOB(.steps = &copy, .step_count = 1, .idempotent = true),
-                         setup->here));
-    }
-    must(ust_device_pool_buffer_free(setup->pool, staging.buffer));
     return sealed;
 }
 
+/* Pinned memory is scarce, so the index goes through it a piece at a time: vectors, then norms. */
 static void seal_index(const struct setup *setup, const struct vectors *index) {
-    size_t norm_bytes = index->count * sizeof(float);
-    float *norms = reallocate(NULL, norm_bytes);
-    for (size_t i = 0; i < index->count; i++)
-        norms[i] = (float)squared_norm(vector_at(index, i), index->dimension);
-    setup->service->vectors = seal(setup, index->values, norm_bytes * index->dimension);
-    setup->service->norms = seal(setup, norms, norm_bytes);
-    free(norms);
+    struct service *service = setup->service;
+    size_t row_bytes = index->dimension * sizeof(float);
+    size_t piece = MIN(index->count, STAGING_SIZE / (row_bytes + sizeof(float)));
+    service->vectors = make_sealed(setup, index->count * row_bytes);
+    service->norms = make_sealed(setup, index->count * sizeof(float));
+    struct tray staging = make_tray(setup, piece * (row_bytes + sizeof(float)));
+    float *vectors = staging.data, *norms = vectors + piece * index->dimension;
+    for (size_t first = 0; first < index->count; first += piece) {
+        size_t rows = MIN(piece, index->count - first);
+        for (size_t i = 0; i < rows; i++)
+            norms[i] = (float)frame_place(service->frame, vector_at(index, first + i),
+                                          vectors + i * index->dimension);
+        const ust_step copies[] = {
+            UST_COPY(.to = service->vectors, .to_offset = first * row_bytes, .from = staging.buffer,
+                     .size = rows * row_bytes),
+            UST_COPY(.to = service->norms, .to_offset = first * sizeof(float),
+                     .from = staging.buffer, .from_offset = piece * row_bytes,
+                     .size = rows * sizeof(float))};
+        await(setup, ust_device_pool_submit(
+                         setup->pool, UST_JOB(.steps = copies, .step_count = 2, .idempotent = true),
+                         setup->here));
+    }
+    must(ust_device_pool_buffer_free(setup->pool, staging.buffer));
 }
 
 ust_device_info member_info(const struct service *service, uint32_t member) {
@@ -129,8 +135,9 @@ static ust_device_pool *open_pool(ust_system *system, const struct options *opti
 }
 
 void setup_service(struct service *service, ust_system *system, const struct options *options,
-                   const struct vectors *index) {
+                   const struct vectors *index, const struct frame *frame) {
     *service = (struct service){.pool = open_pool(system, options),
+                                .frame = frame,
                                 .count = index->count,
                                 .dimension = index->dimension,
                                 .k = options->k,

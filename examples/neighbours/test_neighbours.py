@@ -71,11 +71,46 @@ class Service(Case):
         self.assertEqual(list(struct.iter_unpack("<8i", output.read_bytes())),
                          [(7, *order[:7]) for order in nearest])
 
-    def test_ties_within_rounding_count_as_right_and_are_reported(self):
-        index = [[1000 + i / 1000] for i in range(50)]
-        result = self.serve("--index", self.file("index", fvecs(index)),
-                            "--queries", self.file("queries", fvecs([[1000.03]])))
-        self.assertGreater(result["near_ties"], 0)
+    def search(self, index, queries):
+        return ("--index", self.file("index", fvecs(index)), "--repeat", 1,
+                "--queries", self.file("queries", fvecs(queries)))
+
+    def test_ties_within_rounding_count_as_right_and_are_reported_with_their_recall(self):
+        self.serve(*self.search([[1, 2e-5], [1, 1e-5], [-1, -1]], [[0, 0]]), "--k", 1,
+                   near_ties=1, recall=0)
+
+    def test_the_true_neighbours_are_found_wherever_the_vectors_lie_and_at_any_scale(self):
+        draw = random.Random(2)
+
+        def cloud(count, offset=0, scale=1):
+            return [struct.unpack("6f", struct.pack("6f", *(offset + scale * draw.uniform(-1, 1)
+                                                            for _ in range(6))))
+                    for _ in range(count)]
+
+        twins = cloud(20, 300)
+        output = self.folder / "out.ivecs"
+        for name, (index, queries) in {
+                "far": (cloud(400, 1e4), cloud(8, 1e4)),
+                "far and negative": (cloud(400, -3e5), cloud(8, -3e5)),
+                "only the index is far": (cloud(400, 1e5, 9), cloud(8)),
+                "only the queries are far": (cloud(400), cloud(8, 1e8, 1e7)),
+                "two clusters": (cloud(200, 1e4) + cloud(200, -1e4), cloud(4, 1e4) + cloud(4, -1e4)),
+                "an outlier": (cloud(400, 1) + cloud(1, 1e14), cloud(8, 1)),
+                "huge": (cloud(400, 0, 1e15), cloud(8, 0, 1e15)),
+                "tiny": (cloud(400, 0, 1e-30), cloud(8, 0, 1e-30)),
+                "duplicates": (twins * 20, twins),
+                "one point": (twins[:1] * 20, twins[:2])}.items():
+            with self.subTest(name):
+                self.serve(*self.search(index, queries), "--output", output, recall=1)
+                for query, found in zip(queries, struct.iter_unpack("<11i", output.read_bytes())):
+                    distances = [math.dist(query, vector) for vector in index]
+                    self.assertEqual(sorted(distances[i] for i in set(found[1:])),
+                                     sorted(distances)[:10])
+
+    def test_distances_that_no_one_scale_of_float32_can_hold_fail_the_run(self):
+        ran = run(*self.search([[i * 1e-30] for i in range(40)] + [[1e15]], [[4e-29]]))
+        result = json.loads(ran.stdout)
+        self.assertEqual((ran.returncode, result["wrong"], result["recall"]), (1, 1, 0))
 
 
 class Input(Case):

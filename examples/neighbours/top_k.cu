@@ -35,9 +35,19 @@ HELPER void keep_if_near(key *list, key offered) {
     }
 }
 
-/* Adds a tile of `rows` vectors, from vector `first` on, to the lists. A score is -2 q.x. */
+HELPER float from_differences(const float *x, const float *q, unsigned dimension) {
+    float sum = 0;
+    for (unsigned i = 0; i < dimension; i++)
+        sum += (x[i] - q[i]) * (x[i] - q[i]);
+    return sum;
+}
+
+/* Adds a tile of `rows` vectors, from vector `first` on, to the lists. A score is -2 q.x.
+ * Where it cancels the norms so nearly that rounding could be 1/256 of what is left, as in a tight
+ * cluster away from the centre, the distance is worked out again the slow way. */
 KERNEL void select_nearest(const float *scores, float *norms, const float *query_norms, key *lists,
-                           unsigned first, unsigned rows, unsigned queries, unsigned stripes) {
+                           unsigned first, unsigned rows, unsigned queries, unsigned stripes,
+                           const float *vectors, const float *query_vectors, unsigned dimension) {
     unsigned thread = THREAD, threads = queries * stripes, query = thread % queries;
     if (thread >= threads)
         return;
@@ -46,12 +56,18 @@ KERNEL void select_nearest(const float *scores, float *norms, const float *query
     if (query_norm != query_norm)
         norms[0] = query_norm;
 
+    float doubtful = (float)(dimension + 3) / 32768;
     key list[K];
     for (unsigned rank = 0; rank < K; rank++)
         list[rank] = first ? lists[rank * threads + thread] : NO_KEY;
     for (unsigned row = thread / queries; row < rows; row += stripes) {
         float score = scores[(unsigned long long)row * queries + query];
-        keep_if_near(list, key_of(norms[first + row] + score + query_norm, first + row));
+        float both_norms = norms[first + row] + query_norm, distance = both_norms + score;
+        if (distance < doubtful * both_norms)
+            distance =
+                from_differences(vectors + (unsigned long long)(first + row) * dimension,
+                                 query_vectors + (unsigned long long)query * dimension, dimension);
+        keep_if_near(list, key_of(distance, first + row));
     }
     for (unsigned rank = 0; rank < K; rank++)
         lists[rank * threads + thread] = list[rank];

@@ -16,10 +16,10 @@ static _Thread_local unsigned current_thread;
 #define NUMBER(index) UST_HOST_ARG(unsigned, index)
 enum { P = sizeof(void *), N = sizeof(unsigned) };
 
-UST_HOST_KERNEL(select_nearest, P, P, P, P, N, N, N, N) {
+UST_HOST_KERNEL(select_nearest, P, P, P, P, N, N, N, N, P, P, N) {
     for (THREAD = 0; THREAD < launch->grid.x * launch->block.x; THREAD++)
         select_nearest(POINTER(0), POINTER(1), POINTER(2), POINTER(3), NUMBER(4), NUMBER(5),
-                       NUMBER(6), NUMBER(7));
+                       NUMBER(6), NUMBER(7), POINTER(8), POINTER(9), NUMBER(10));
 }
 
 UST_HOST_KERNEL(merge_nearest, P, P, N, N, N) {

@@ -9,7 +9,7 @@
 #include "common/file.h"
 #include "neighbours.h"
 
-#define LARGEST_ELEMENT 1e15F /* so that no squared distance overflows a float32 */
+#define LARGEST_ELEMENT 1e15F
 
 static struct vectors allocate(size_t count, uint32_t dimension) {
     size_t size = count * dimension * sizeof(float);
@@ -100,9 +100,9 @@ struct vectors vectors_generate(uint32_t count, uint32_t dimension, uint64_t see
     return vectors;
 }
 
-double squared_norm(const float *vector, uint32_t dimension) {
+double squared_distance(const float *one, const float *other, uint32_t dimension) {
     double sum = 0;
     for (uint32_t i = 0; i < dimension; i++)
-        sum += (double)vector[i] * vector[i];
+        sum += ((double)one[i] - other[i]) * ((double)one[i] - other[i]);
     return sum;
 }
