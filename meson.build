@@ -46,6 +46,7 @@ subdir('base')
 subdir('mailbox')
 subdir('actor')
 subdir('supervision')
+subdir('ptx')
 subdir('gpu')
 subdir('services')
 subdir('watch')
@@ -57,7 +58,7 @@ tuning = cc.get_supported_arguments('-fno-plt', '-fno-tree-slp-vectorize')
 # Tests of the inner parts link this; everything else uses the shared library.
 internals = static_library('understudy-internals',
   base_sources, mailbox_sources, actor_sources, supervision_sources, gpu_sources, worker_sources,
-  services_sources, watch_sources,
+  ptx_sources, services_sources, watch_sources,
   c_args: [strict, tuning], include_directories: private_headers,
   dependencies: [threads, dl, ck, cuda_headers],
   gnu_symbol_visibility: 'hidden', pic: true)

@@ -1,0 +1,6 @@
+ptx_sources = files(
+  'explain.c',
+  'extract.c',
+  'image.c',
+  'launch.c',
+)
