@@ -42,6 +42,7 @@ struct job {
     bool untried;            /* a suspect's: one of its kernels has never finished a job */
     ust_duration head_since; /* a suspect's, when its worker was lost */
     uint32_t attempts;
+    uint32_t strikes;    /* the sum of those of the workers that it may have been running in */
     uint32_t acquittals; /* attempts that another job is known to have cut short */
     bool idempotent, warm_up, alone;
     bool exposes_host;     /* a kernel or an operation of it writes to a host buffer */
@@ -158,8 +159,8 @@ void suspects_add(ust_device *device, struct job *job);
 ust_duration suspects_presume(ust_device *device, ust_duration since, ust_duration now);
 /* The culprit is known, so the others go back to their lanes. */
 void suspects_acquit(ust_device *device, uint64_t incident);
-/* A copy of it has faulted or hung, and so would every later one. */
-void warm_up_drop_guilty(ust_device *device, const struct job *copy);
+/* A copy of it has ended a worker, or may have. With MOST_STRIKES it is dropped. */
+void warm_up_strike(ust_device *device, const struct job *copy, uint32_t strikes);
 /* Or all of them, for NULL. */
 void warm_ups_drop_naming(ust_device *device, const struct resource *resource);
 

@@ -122,7 +122,10 @@ void worker_lose(ust_device *device, struct worker *worker, enum loss loss,
 }
 
 void worker_lose_to(ust_device *device, struct worker *worker, const char *reason) {
+    if (!worker_is_live(worker))
+        return;
     struct failure failure;
+    worker->strikes = DEATH_STRIKES;
     failure_say(&failure, UST_E_WORKER_LOST, "the worker was lost: %s", reason);
     worker_lose(device, worker, LOSS_DEATH, &failure, clock_now());
 }
@@ -182,23 +185,40 @@ static bool input_may_have_changed(const struct job *job, const struct flight *f
     return false;
 }
 
+/* Whether it is to run alone. A job that had the worker to itself gets one more chance in its lane.
+ */
+static bool is_suspect(const ust_device *device, const struct worker *worker, const struct job *job,
+                       bool had_company) {
+    bool is_last = job->attempts - job->acquittals + 1 >= device->options.max_attempts;
+    return worker->loss >= LOSS_FAULT ||
+           (worker->strikes &&
+            (job->strikes + had_company >= MOST_STRIKES || (had_company && is_last)));
+}
+
 /* A job that may have run in part. */
 static void judge_suspect(ust_device *device, const struct worker *worker, struct job *job,
-                          bool guilty, uint64_t incident) {
+                          bool guilty, bool had_company, uint64_t incident) {
     struct failure doom;
     bool reruns = job->idempotent && job->origin == JOB_OF_USER && !device->options.in_process;
     job->attempts++;
-    if (guilty) {
+    uint32_t strikes = worker->blames_hook ? 0 : worker->strikes;
+    job->strikes += strikes;
+    if (job->origin == JOB_OF_WARM_UP)
+        warm_up_strike(device, job, guilty ? MOST_STRIKES : strikes);
+    if (guilty || (strikes && job->strikes >= MOST_STRIKES && job == device->probe &&
+                   !worker_is_in_hook(worker))) {
+        struct failure failure = worker->failure;
+        if (failure.status == UST_E_WORKER_LOST)
+            failure_say(&failure, UST_E_FAULT, "it ends each worker that it runs in: %.400s",
+                        worker->failure.cause);
         journal_verdict(device, job, "poison");
-        if (job->origin == JOB_OF_WARM_UP)
-            warm_up_drop_guilty(device, job);
-        job_end(device, job, UST_FAILED, &worker->failure, ANY_STEP);
+        job_end(device, job, UST_FAILED, &failure, ANY_STEP);
     } else if (!job->cancelled &&
                (!reruns || job->attempts - job->acquittals >= device->options.max_attempts ||
                 (device->context == CONTEXT_SERVING && job_is_doomed(job, &doom)))) {
         job_abandon(device, job, &worker->failure);
-    } else if (worker->loss >= LOSS_FAULT && !job->cancelled && device_takes_work(device) &&
-               device->probe != job) {
+    } else if (is_suspect(device, worker, job, had_company) && !job->cancelled &&
+               device_takes_work(device) && device->probe != job) {
         job->incident = incident;
         suspects_add(device, job);
     } else {
@@ -223,13 +243,29 @@ static const struct job *culprit_of(const struct worker *worker) {
     return NULL;
 }
 
+/* Whether more than one job may have been running. An operation is called before its turn. */
+static bool has_company(const struct worker *worker) {
+    uint32_t running = 0;
+    for (uint32_t lane = 0; lane < LANES; lane++) {
+        const struct flight *flight = &worker->flights[lane];
+        uint32_t place = 0;
+        LIST_EACH (job, &flight->jobs, struct job, node)
+            running += place++ < flight_running(flight) ||
+                       worker_is_calling(worker, lane, job->wire->number);
+    }
+    return running > 1;
+}
+
 void worker_judge(ust_device *device, struct worker *worker) {
     for (uint64_t left = worker->busy_lanes; left && worker->loss != LOSS_CORRUPT; left &= left - 1)
         if (!flight_collect(device, worker, (uint32_t)__builtin_ctzll(left)))
             worker->loss = LOSS_CORRUPT;
     journal_reaping(device, worker); /* not at the loss: the log would slow the failover */
     bool corrupt = worker->loss == LOSS_CORRUPT;
+    if (corrupt)
+        worker->strikes = CRASH_STRIKES;
     const struct job *culprit = culprit_of(worker);
+    bool had_company = has_company(worker);
     if (worker->failure.blame == BLAME_UNSURE && culprit != device->probe && culprit &&
         culprit->origin == JOB_OF_USER)
         culprit = NULL;
@@ -244,8 +280,9 @@ void worker_judge(ust_device *device, struct worker *worker) {
             job->head_since = flight->head_since;
             if (corrupt && input_may_have_changed(job, flight))
                 job->idempotent = false;
-            if (place < running || all_suspect || job == culprit)
-                judge_suspect(device, worker, job, job == culprit, incident);
+            if (place < running || all_suspect || job == culprit ||
+                (worker->strikes && worker_is_calling(worker, lane, job->wire->number)))
+                judge_suspect(device, worker, job, job == culprit, had_company, incident);
             else
                 job_requeue(device, job);
         }

@@ -146,9 +146,9 @@ static void warm(ust_device *device, struct worker *worker) {
         plan_prime(device, worker);
 }
 
-void warm_up_drop_guilty(ust_device *device, const struct job *copy) {
+void warm_up_strike(ust_device *device, const struct job *copy, uint32_t strikes) {
     LIST_EACH (kept, &device->warm_ups, struct job, node) {
-        if (kept->serial == copy->serial) {
+        if (kept->serial == copy->serial && (kept->strikes += strikes) >= MOST_STRIKES) {
             ust_log(device->system, UST_LOG_WARNING,
                     "a warm-up has ended a worker, and is dropped");
             list_remove(&device->warm_ups, &kept->node);

@@ -28,6 +28,10 @@ enum loss {
     LOSS_CORRUPT /* and its counters cannot be believed */
 };
 
+/* A loss that names no culprit counts against whatever was running. A death may be an outsider's
+ * doing, and a crash is not. */
+enum { DEATH_STRIKES = 1, CRASH_STRIKES = 2, MOST_STRIKES = 3 };
+
 /* A lane's jobs in one worker. */
 struct flight {
     struct list jobs;
@@ -72,6 +76,7 @@ struct worker {
     /* Once lost. */
     enum loss loss;
     struct failure failure;
+    uint32_t strikes;
     ust_duration lost_at;
     ust_duration spared_until; /* not killed yet, unless 0 */
     ust_duration killed_at;
