@@ -1,6 +1,8 @@
 /* The signal handlers. A crash on a thread with no guard ends the process, as usual. */
 #include "gpu/backend/crash.h"
 
+#include <pthread.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -11,11 +13,19 @@ static const char *const names[] = {
     [SIGSEGV] = "SIGSEGV", [SIGBUS] = "SIGBUS",   [SIGILL] = "SIGILL",
     [SIGFPE] = "SIGFPE",   [SIGTRAP] = "SIGTRAP", [SIGABRT] = "SIGABRT"};
 
-static _Thread_local struct crash_guard *own_guard;
-static bool catching;
+struct guard {
+    crash_report report;
+    void *context;
+};
 
+static _Thread_local struct guard own_guard;
+static pid_t catching; /* a process that a user's code forks ends as usual */
+
+/* Returns if there is nobody to tell. */
 static void park(int error) {
-    own_guard->report(own_guard->context, error);
+    if (!own_guard.report || catching != getpid())
+        return;
+    own_guard.report(own_guard.context, error);
     for (;;)
         pause();
 }
@@ -23,15 +33,19 @@ static void park(int error) {
 static void on_signal(int number, siginfo_t *info, void *context) {
     (void)context;
     bool from_outside = info->si_code <= 0 && info->si_pid != getpid();
-    if (own_guard && !from_outside)
+    if (!from_outside)
         park(CRASH_SIGNAL + number);
     signal(number, SIG_DFL);
     raise(number);
 }
 
 static void on_exit_call(void) {
-    if (own_guard)
-        park(CRASH_EXITED);
+    park(CRASH_EXITED);
+}
+
+static void on_thread_exit(void *unused) {
+    (void)unused;
+    park(CRASH_EXITED);
 }
 
 void crashes_catch(void) {
@@ -40,24 +54,24 @@ void crashes_catch(void) {
         if (names[number])
             sigaction((int)number, &action, NULL);
     atexit(on_exit_call);
-    catching = true;
+    at_quick_exit(on_exit_call);
+    catching = getpid();
 }
 
-void crash_guard_begin(struct crash_guard *guard, void (*report)(void *context, int error),
-                       void *context) {
-    if (!catching)
+void crash_guard_run(void (*body)(void *context), crash_report report, void *context) {
+    if (!catching) {
+        body(context);
         return;
-    guard->report = report;
-    guard->context = context;
-    sigaltstack(&(stack_t){.ss_sp = guard->stack, .ss_size = sizeof guard->stack}, &guard->before);
-    own_guard = guard;
-}
-
-void crash_guard_end(struct crash_guard *guard) {
-    if (!catching)
-        return;
-    own_guard = NULL;
-    sigaltstack(&guard->before, NULL);
+    }
+    char stack[64 << 10]; /* so that a stack overflow is a crash like any other */
+    stack_t before;
+    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, &before);
+    own_guard = (struct guard){report, context};
+    pthread_cleanup_push(on_thread_exit, NULL);
+    body(context);
+    pthread_cleanup_pop(false);
+    own_guard.report = NULL;
+    sigaltstack(&before, NULL);
 }
 
 const char *crash_name(int error) {

@@ -47,17 +47,18 @@ static struct host_task *next_task(struct backend_stream *stream) {
     }
 }
 
-static void *run_stream(void *argument) {
-    struct backend_stream *stream = argument;
-    struct crash_guard guard;
-    crash_guard_begin(&guard, on_crash, stream);
+static void run_tasks(void *context) {
+    struct backend_stream *stream = context;
     for (struct host_task *task; (task = next_task(stream));) {
         if (!atomic_load(stream->fault))
             task->run(task);
         free(task);
         atomic_fetch_sub(&stream->unfinished, 1);
     }
-    crash_guard_end(&guard);
+}
+
+static void *run_stream(void *stream) {
+    crash_guard_run(run_tasks, on_crash, stream);
     return NULL;
 }
 

@@ -168,7 +168,8 @@ static bool is_alerted(const struct channel *channel, ust_duration now) {
     return until > now && until <= now + ALERT_TIME;
 }
 
-static void serve(struct server *server) {
+static void serve(void *context) {
+    struct server *server = context;
     struct channel *channel = server->channel;
     bool crowded = machine_is_crowded();
     uint64_t read = 0;
@@ -213,12 +214,8 @@ int server_run(int socket, struct channel *channel, const struct backend_ops *cu
                const struct backend_ops *host) {
     struct server server = {.socket = socket, .channel = channel};
     bool opened = server_open(&server, cuda, host);
-    if (opened) {
-        struct crash_guard guard;
-        crash_guard_begin(&guard, on_crash, &server);
-        serve(&server);
-        crash_guard_end(&guard);
-    }
+    if (opened)
+        crash_guard_run(serve, on_crash, &server);
     if (channel) /* a process just ends */
         server_close(&server);
     return opened ? 0 : 1;
