@@ -123,8 +123,9 @@ static ust_duration check_head(ust_device *device, struct worker *worker, uint32
 static void lose_to_silence(ust_device *device, struct worker *worker) {
     worker->blames_hook = worker_is_in_hook(worker);
     worker_lose_to(device, worker,
-                   worker->blames_hook ? "a native module's hook does not return"
-                                       : "it does not answer");
+                   worker->blames_hook
+                       ? "a module's constructor, destructor or hook does not return"
+                       : "it does not answer");
 }
 
 ust_duration worker_check_time(ust_device *device, struct worker *worker, ust_duration now) {

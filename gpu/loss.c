@@ -91,6 +91,8 @@ void worker_lose(ust_device *device, struct worker *worker, enum loss loss,
     worker->failure = *failure;
     worker->lost_at = when;
     worker->was_active = worker == device->active;
+    if (worker->strikes && worker->making && worker_is_in_hook(worker))
+        worker->blames_hook |= (worker->making->strikes += worker->strikes) >= MOST_STRIKES;
     /* What a client has asked for is tried only so often, so it cannot keep the device rebuilding.
      */
     bool was_making = device->context == CONTEXT_SERVING && worker->making &&
@@ -109,8 +111,8 @@ void worker_lose(ust_device *device, struct worker *worker, enum loss loss,
     else
         worker_kill(worker);
     if (worker->was_active)
-        device->forgiven = loss != LOSS_HARDWARE &&
-                           (worker->has_worked || was_making || had_job || loss == LOSS_CANCEL);
+        device->forgiven = loss != LOSS_HARDWARE && (worker->has_worked || was_making || had_job ||
+                                                     loss == LOSS_CANCEL || worker->blames_hook);
     buffers_damage_all(device, had_context, worker->loss >= LOSS_HARDWARE && worker->busy_lanes);
     if (failure->blame == BLAME_MEMORY)
         slabs_spoil(device);

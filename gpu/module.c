@@ -60,6 +60,24 @@ ust_status ust_module_free(ust_device *device, ust_module module) {
     return device_leave(device, status);
 }
 
+static void withdraw(ust_device *device, struct resource *resource, const struct failure *failure) {
+    if (resource->state == RESOURCE_MADE)
+        plan_request(device, resource);
+    if (resource->state == RESOURCE_REQUESTED)
+        resource_settle(device, resource, failure, NULL);
+}
+
+void module_withdraw(ust_device *device, struct resource *module, const struct failure *failure) {
+    if (module->state == RESOURCE_MADE)
+        ust_log(device->system, UST_LOG_ERROR, "a module ends its workers, and is withdrawn: %s",
+                failure->cause);
+    module->references++;
+    withdraw(device, module, failure);
+    LIST_EACH (kernel, &module->kernels, struct resource, sibling)
+        withdraw(device, kernel, failure);
+    resource_release(device, module);
+}
+
 static struct resource *already_found(const struct resource *module, const char *name) {
     LIST_EACH (kernel, &module->kernels, struct resource, sibling)
         if (kernel->state == RESOURCE_MADE && strcmp(kernel->name, name) == 0)

@@ -182,6 +182,8 @@ void plan_on_response(ust_device *device, struct worker *worker, const struct re
                       int fd) {
     struct resource *resource = worker->making;
     worker->making = NULL;
+    if (resource)
+        resource->strikes = 0;
     if (!resource)
         worker_lose_to(device, worker, "it answered what was not asked");
     else if (worker->drops)
@@ -212,9 +214,15 @@ void plan_forget_worker(ust_device *device, struct worker *worker) {
     worker->followed = NULL;
     bool exhausted = making && making->state == RESOURCE_REQUESTED &&
                      (++making->attempts >= device->options.max_attempts || worker->blames_hook);
+    /* One that the active worker has goes on serving, whatever it does to standbys. */
+    bool bars_failover = making && making->kind == RESOURCE_MODULE &&
+                         making->state == RESOURCE_MADE && worker->was_active &&
+                         worker->blames_hook;
     LIST_EACH (resource, &device->resources.plan, struct resource, planned)
         if (resource->holders & worker_bit(device, worker))
             let_go(device, worker, resource);
     if (exhausted)
         resource_settle(device, making, &worker->failure, NULL);
+    else if (bars_failover)
+        module_withdraw(device, making, &worker->failure);
 }

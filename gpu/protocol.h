@@ -211,7 +211,7 @@ struct channel {
     /* A robust futex: the kernel sets FUTEX_OWNER_DIED as the process begins to die, long before
      * the driver has let go and the pidfd is readable. */
     _Atomic uint32_t alive;
-    _Atomic uint64_t in_hook; /* the origin, while it runs a native module's code for a request */
+    _Atomic uint64_t in_hook; /* the origin, while it runs a module's code for a request */
     _Atomic uint64_t faulted; /* the origin, once the three below are written */
     uint32_t crashed;         /* the worker's own thread has, and no kernel is to blame */
     ust_duration faulted_at;

@@ -38,6 +38,7 @@ struct resource {
     bool compiling;           /* the module is not in the plan yet, and nor are its kernels */
     uint32_t holders;         /* a bit for each worker that has it */
     uint32_t attempts;        /* workers lost while making it */
+    uint32_t strikes;         /* of workers that ended in its code, since one came through that */
     struct node planned;
     struct envelope *completion;
     ust_status refused_with;
@@ -136,6 +137,9 @@ void plan_prime(ust_device *device, struct worker *worker);
 void plan_on_response(ust_device *device, struct worker *worker, const struct response *response,
                       int fd);
 void plan_forget_worker(ust_device *device, struct worker *worker);
+
+/* module.c: it ends workers. Refuses it and its kernels, whether or not they have been made. */
+void module_withdraw(ust_device *device, struct resource *module, const struct failure *failure);
 
 /* buffer.c */
 ust_status buffer_map_host(struct resource *buffer);

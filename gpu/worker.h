@@ -82,7 +82,7 @@ struct worker {
     ust_duration killed_at;
 
     bool crashed;     /* its own thread did, so only a job whose operation it was in is to blame */
-    bool blames_hook; /* a native module's code crashed or hung outside any job */
+    bool blames_hook; /* a module's code crashed or hung outside any job */
     struct job *overdue; /* ran alone past its deadline */
     bool was_active, announced;
 };

@@ -97,10 +97,6 @@ int native_call(struct server *server, const struct wire_job *job,
     return raw;
 }
 
-static void mark_hook(const struct server *server, bool inside) {
-    atomic_store(&server->channel->in_hook, inside ? server->greeting.origin : 0);
-}
-
 /* The stream is idle before and after. */
 static int run_hook(const struct server *server, struct native_module *module, ust_native_fn hook,
                     struct backend_stream *stream, struct response *response) {
@@ -134,14 +130,12 @@ int native_load(struct server *server, int fd, struct object *object, struct res
     struct native_module *module = calloc(1, sizeof *module);
     if (!module)
         return describe(&response->error, UST_E_NO_MEMORY, 0);
-    mark_hook(server, true);
     int raw = open_module(module, fd, object->size, response);
     if (!raw &&
         (raw = run_hook(server, module, module->hooks.set_up, server->allocations, response)))
         module->hooks.tear_down = NULL;
     if (!raw)
         raw = run_hook(server, module, module->hooks.warm_up, server->allocations, response);
-    mark_hook(server, false);
     if (raw)
         native_unload(server, module);
     else
@@ -160,21 +154,19 @@ bool native_find(const struct object *module, const char *name, struct backend_k
 /* One that fails leaves its operations slow at first, and no worse. */
 void native_warm_up_all(struct server *server, struct backend_stream *stream) {
     struct response ignored;
-    mark_hook(server, true);
+    server_mark_hook(server, true);
     for (size_t i = 0; i < server->object_count; i++) {
         struct native_module *module = server->objects[i].native;
         if (module)
             (void)run_hook(server, module, module->hooks.warm_up, stream, &ignored);
     }
-    mark_hook(server, false);
+    server_mark_hook(server, false);
 }
 
 void native_unload(struct server *server, struct native_module *module) {
     struct response ignored;
-    mark_hook(server, true);
     (void)run_hook(server, module, module->hooks.tear_down, server->allocations, &ignored);
     if (module->library)
         library_close(module->library);
-    mark_hook(server, false);
     free(module);
 }

@@ -134,7 +134,9 @@ static int create(struct server *server, const struct request *request, int fd, 
             request->primes ? prime(server, request->warms) : create_stream(server, request->where);
         break;
     case RESOURCE_MODULE:
+        server_mark_hook(server, true);
         raw = create_module(server, fd, &object, response);
+        server_mark_hook(server, false);
         break;
     case RESOURCE_KERNEL:
         raw = create_kernel(server, request, &object, response);
@@ -160,10 +162,12 @@ static void drop(struct server *server, struct object *object) {
     switch (object->kind) {
     case RESOURCE_MODULE:
         launch_forget_graphs(server); /* they may name its kernels */
+        server_mark_hook(server, true);
         if (object->native)
             native_unload(server, object->native);
         else
             ops->module_unload(backend, object->handle);
+        server_mark_hook(server, false);
         break;
     case RESOURCE_KERNEL:
         free(object->handle);

@@ -53,6 +53,11 @@ struct server {
     bool lost; /* the context has faulted, or the parent has given this worker up */
 };
 
+/* Around a module's code that runs for a request. */
+static inline void server_mark_hook(const struct server *server, bool inside) {
+    atomic_store(&server->channel->in_hook, inside ? server->greeting.origin : 0);
+}
+
 /* Serves until dismissed or the parent has gone. `channel` is NULL in a process of its own. Returns
  * the exit status. */
 int server_run(int socket, struct channel *channel, const struct backend_ops *cuda,

@@ -135,13 +135,13 @@ HOST_TEST(standbys_that_cannot_start_cost_the_device_nothing) {
 
 HOST_TEST(a_module_that_kills_its_loader_is_tried_only_so_often) {
     calls = sabotage_begin();
-    open_bare(UST_DEVICE(FAILING_WORKER, .max_attempts = 5, .max_restarts = 1));
+    open_bare(UST_DEVICE(FAILING_WORKER, .max_attempts = 2, .max_restarts = UST_NONE));
     calls[CALL_MODULE_LOAD].kills = true;
     calls[CALL_MODULE_LOAD].fails_at = EVERY_CALL;
     struct image image = kernels_for(backend);
     assert_ok(ust_module_load(device, image.bytes, image.size, fresh_address(), &module));
     assert_result(latest_tag(), UST_FAILED, UST_E_WORKER_LOST);
-    expect_number(calls[CALL_MODULE_LOAD].made, 5);
+    expect_number(calls[CALL_MODULE_LOAD].made, 2);
     calls[CALL_MODULE_LOAD].fails_at = 0;
     equip();
     assert_done(PLAY());
