@@ -94,6 +94,9 @@ bool flight_send(ust_device *device, struct worker *worker, uint32_t lane, struc
         job->wire->batch = i ? 0 : (uint16_t)count;
         job->wire->timed = i ? 0 : timed;
         worker->has_exposed_host |= job->exposes_host;
+        for (uint32_t k = 0; k < job->use_count && job->origin != JOB_OF_WARM_UP; k++)
+            if (job->uses[k].resource->kind == RESOURCE_KERNEL)
+                job->uses[k].resource->parent->users |= worker_bit(device, worker);
         list_remove(list, &job->node);
         record = board(device, flight, lane, job, record);
         job = next;

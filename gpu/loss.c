@@ -91,7 +91,7 @@ void worker_lose(ust_device *device, struct worker *worker, enum loss loss,
     worker->failure = *failure;
     worker->lost_at = when;
     worker->was_active = worker == device->active;
-    if (worker->strikes && worker->making && worker_is_in_hook(worker))
+    if (worker->strikes && !worker->blames_thread && worker->making && worker_is_in_hook(worker))
         worker->blames_hook |= (worker->making->strikes += worker->strikes) >= MOST_STRIKES;
     /* What a client has asked for is tried only so often, so it cannot keep the device rebuilding.
      */
@@ -106,13 +106,14 @@ void worker_lose(ust_device *device, struct worker *worker, enum loss loss,
     /* The driver would end this process before it starts another, and even the signal takes time. A
      * faulted worker runs no kernel and its jobs are fenced, so it can wait for its successor. */
     if (had_context && worker->loss == LOSS_FAULT && !worker->thread && !worker->crashed &&
-        !device->exclusive)
+        !worker->strikes && !device->exclusive)
         worker->spared_until = clock_deadline(LONGEST_REPRIEVE);
     else
         worker_kill(worker);
     if (worker->was_active)
-        device->forgiven = loss != LOSS_HARDWARE && (worker->has_worked || was_making || had_job ||
-                                                     loss == LOSS_CANCEL || worker->blames_hook);
+        device->forgiven = loss != LOSS_HARDWARE &&
+                           (worker->has_worked || was_making || had_job || loss == LOSS_CANCEL ||
+                            worker->blames_hook || worker->blames_thread);
     buffers_damage_all(device, had_context, worker->loss >= LOSS_HARDWARE && worker->busy_lanes);
     if (failure->blame == BLAME_MEMORY)
         slabs_spoil(device);
@@ -146,10 +147,17 @@ static void lose_to_fault(ust_device *device, struct worker *worker) {
     ust_duration seen = *(const volatile ust_duration *)&channel->faulted_at;
     memcpy(&error, &channel->fault, sizeof error);
     failure_from_worker(&failure, &error, "", 0);
-    worker->crashed = *(const volatile uint32_t *)&channel->crashed;
+    uint32_t crashed = *(const volatile uint32_t *)&channel->crashed;
+    uint32_t label = crashed == CRASHED_STRAY ? *(const volatile uint32_t *)&channel->label : 0;
+    const struct resource *owner = module_labelled(device, label);
+    worker->crashed = crashed == CRASHED_OWN;
+    worker->strikes = crashed == CRASHED_STRAY ? CRASH_STRIKES : 0;
+    worker->blames_thread = label && !(owner && owner->state == RESOURCE_MADE &&
+                                       owner->users & worker_bit(device, worker));
     worker->blames_hook = worker->crashed && worker_is_in_hook(worker);
-    if (worker->crashed)
-        snprintf(failure.cause, sizeof failure.cause, "native code crashed (%s)", failure.name);
+    if (crashed)
+        snprintf(failure.cause, sizeof failure.cause, "%s crashed (%s)",
+                 worker->crashed ? "native code" : "a thread that a module started", failure.name);
     if (failure.status != UST_E_FAULT) /* any other error is the worker's own trouble */
         failure.status = UST_E_WORKER_LOST;
     enum loss loss = failure.status == UST_E_FAULT ? LOSS_FAULT : LOSS_DEATH;
@@ -162,6 +170,9 @@ static void lose_to_fault(ust_device *device, struct worker *worker) {
                                                : "");
     }
     worker_lose(device, worker, loss, &failure, MAX(MIN(seen, now), device->info.ready_at));
+    struct resource *module = worker->blames_thread ? module_labelled(device, label) : NULL;
+    if (module)
+        module_withdraw(device, module, &failure);
 }
 
 bool worker_check(ust_device *device, struct worker *worker) {
@@ -203,7 +214,7 @@ static void judge_suspect(ust_device *device, const struct worker *worker, struc
     struct failure doom;
     bool reruns = job->idempotent && job->origin == JOB_OF_USER && !device->options.in_process;
     job->attempts++;
-    uint32_t strikes = worker->blames_hook ? 0 : worker->strikes;
+    uint32_t strikes = worker->blames_hook || worker->blames_thread ? 0 : worker->strikes;
     job->strikes += strikes;
     if (job->origin == JOB_OF_WARM_UP)
         warm_up_strike(device, job, guilty ? MOST_STRIKES : strikes);
@@ -229,7 +240,7 @@ static void judge_suspect(ust_device *device, const struct worker *worker, struc
 }
 
 static const struct job *culprit_of(const struct worker *worker) {
-    if (worker->loss != LOSS_FAULT)
+    if (worker->loss != LOSS_FAULT || worker->strikes)
         return worker->loss == LOSS_DEADLINE ? worker->overdue : NULL;
     for (uint64_t left = worker->busy_lanes; left; left &= left - 1) {
         uint32_t lane = (uint32_t)__builtin_ctzll(left);
@@ -289,6 +300,6 @@ void worker_judge(ust_device *device, struct worker *worker) {
                 job_requeue(device, job);
         }
     }
-    if (!corrupt && (culprit || worker->blames_hook))
+    if (!corrupt && (culprit || worker->blames_hook || worker->blames_thread))
         suspects_acquit(device, incident);
 }

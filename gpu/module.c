@@ -60,6 +60,22 @@ ust_status ust_module_free(ust_device *device, ust_module module) {
     return device_leave(device, status);
 }
 
+enum { LABEL_SLOTS = 2 * UST_MAX_HANDLES }; /* the other bits are of the slot's generation */
+
+uint32_t module_label(const ust_device *device, const struct resource *module) {
+    return device->resources.slots[module->slot].generation * LABEL_SLOTS + module->slot;
+}
+
+struct resource *module_labelled(const ust_device *device, uint32_t label) {
+    uint32_t slot = label % LABEL_SLOTS;
+    struct resource *found =
+        slot <= device->resources.count ? device->resources.slots[slot].resource : NULL;
+    return found && found->kind == RESOURCE_MODULE && found->references &&
+                   module_label(device, found) == label
+               ? found
+               : NULL;
+}
+
 static void withdraw(ust_device *device, struct resource *resource, const struct failure *failure) {
     if (resource->state == RESOURCE_MADE)
         plan_request(device, resource);

@@ -62,6 +62,8 @@ static void send_request(ust_device *device, struct worker *worker, struct resou
         request.size = MAX(resource->size, 1);
         request.where =
             resource->kind == RESOURCE_KERNEL ? resource->parent->slot : resource->extent.offset;
+        if (resource->kind == RESOURCE_MODULE)
+            request.where = module_label(device, resource);
         request.sealed = resource->sealed;
         request.has_descriptor = fd >= 0;
         request.warms = !device->priming_is_fatal;
@@ -139,6 +141,7 @@ void plan_prime(ust_device *device, struct worker *worker) {
 
 static void let_go(ust_device *device, const struct worker *worker, struct resource *resource) {
     resource->holders &= ~worker_bit(device, worker);
+    resource->users &= resource->holders;
     if (resource->state == RESOURCE_DROPPING && !resource->holders)
         resource_destroy(device, resource);
 }

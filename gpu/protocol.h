@@ -13,7 +13,7 @@
 #include "gpu/backend/backend.h"
 
 enum {
-    PROTOCOL_REVISION = 10, /* changes with anything in this file */
+    PROTOCOL_REVISION = 11, /* changes with anything in this file */
     PROTOCOL_VERSION = UST_VERSION << 8 | PROTOCOL_REVISION,
     WORKER_SOCKET = 3, /* the descriptor that a worker process inherits */
 
@@ -73,7 +73,7 @@ struct request {
     uint32_t slot;           /* in the device's table of resources */
     enum resource_kind kind; /* RESOURCE_NONE drops what is in the slot */
     uint64_t size;
-    uint64_t where; /* a stream's lane, a kernel's module, a slab's offset in the arena */
+    uint64_t where; /* a stream's lane, a module's label, a kernel's module, a slab's offset */
     bool sealed, has_descriptor;
     bool primes; /* with a stream that it has: use every stream once */
     bool warms;  /* and run the native modules' warm-up hooks on each */
@@ -189,6 +189,9 @@ struct wire_span {
     uint32_t kind; /* a ust_step_kind */
 };
 
+/* Which thread has, if no kernel is to blame. A stray one was not started by the worker. */
+enum crashed { CRASHED_NOT, CRASHED_OWN, CRASHED_STRAY };
+
 struct channel {
     /* Each lane's latest finished job. Its stream writes it. Only this page is shown to the card.
      */
@@ -213,7 +216,8 @@ struct channel {
     _Atomic uint32_t alive;
     _Atomic uint64_t in_hook; /* the origin, while it runs a module's code for a request */
     _Atomic uint64_t faulted; /* the origin, once the three below are written */
-    uint32_t crashed;         /* the worker's own thread has, and no kernel is to blame */
+    uint32_t crashed;         /* an enum crashed */
+    uint32_t label;           /* of the module whose loading started the stray thread, or 0 */
     ust_duration faulted_at;
     struct wire_error fault;
 

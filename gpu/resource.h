@@ -37,8 +37,9 @@ struct resource {
     enum variables variables; /* the module's */
     bool compiling;           /* the module is not in the plan yet, and nor are its kernels */
     uint32_t holders;         /* a bit for each worker that has it */
-    uint32_t attempts;        /* workers lost while making it */
-    uint32_t strikes;         /* of workers that ended in its code, since one came through that */
+    uint32_t users; /* and for each that has been sent a job of this module, other than a warm-up */
+    uint32_t attempts; /* workers lost while making it */
+    uint32_t strikes;  /* of workers that ended in its code, since one came through that */
     struct node planned;
     struct envelope *completion;
     ust_status refused_with;
@@ -138,7 +139,12 @@ void plan_on_response(ust_device *device, struct worker *worker, const struct re
                       int fd);
 void plan_forget_worker(ust_device *device, struct worker *worker);
 
-/* module.c: it ends workers. Refuses it and its kernels, whether or not they have been made. */
+/* module.c */
+/* What a worker marks the module's threads with. Never 0. */
+uint32_t module_label(const ust_device *device, const struct resource *module);
+/* NULL if it has been freed. */
+struct resource *module_labelled(const ust_device *device, uint32_t label);
+/* It ends workers. Refuses it and its kernels, whether or not they have been made. */
 void module_withdraw(ust_device *device, struct resource *module, const struct failure *failure);
 
 /* buffer.c */

@@ -83,6 +83,7 @@ struct worker {
 
     bool crashed;     /* its own thread did, so only a job whose operation it was in is to blame */
     bool blames_hook; /* a module's code crashed or hung outside any job */
+    bool blames_thread;  /* of a module, and no job has given that thread its work */
     struct job *overdue; /* ran alone past its deadline */
     bool was_active, announced;
 };

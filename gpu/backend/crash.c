@@ -1,13 +1,21 @@
-/* The signal handlers. A crash on a thread with no guard ends the process, as usual. */
+/* The signal handlers. A thread's label is its name, which the threads that it starts inherit. */
 #include "gpu/backend/crash.h"
 
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/compiler.h"
+
+#define LABEL "module-"
+
+enum { THREAD_NAME_SIZE = 16 };
 
 static const char *const names[] = {
     [SIGSEGV] = "SIGSEGV", [SIGBUS] = "SIGBUS",   [SIGILL] = "SIGILL",
@@ -19,13 +27,18 @@ struct guard {
 };
 
 static _Thread_local struct guard own_guard;
+static struct guard stray_guard;
+static atomic_flag stray_reported = ATOMIC_FLAG_INIT;
+static char worker_name[THREAD_NAME_SIZE];
 static pid_t catching; /* a process that a user's code forks ends as usual */
 
 /* Returns if there is nobody to tell. */
 static void park(int error) {
-    if (!own_guard.report || catching != getpid())
+    const struct guard *guard = own_guard.report ? &own_guard : &stray_guard;
+    if (!guard->report || catching != getpid())
         return;
-    own_guard.report(own_guard.context, error);
+    if (guard == &own_guard || !atomic_flag_test_and_set(&stray_reported))
+        guard->report(guard->context, error);
     for (;;)
         pause();
 }
@@ -55,6 +68,7 @@ void crashes_catch(void) {
             sigaction((int)number, &action, NULL);
     atexit(on_exit_call);
     at_quick_exit(on_exit_call);
+    prctl(PR_GET_NAME, worker_name);
     catching = getpid();
 }
 
@@ -72,6 +86,26 @@ void crash_guard_run(void (*body)(void *context), crash_report report, void *con
     pthread_cleanup_pop(false);
     own_guard.report = NULL;
     sigaltstack(&before, NULL);
+}
+
+void crashes_report_strays(crash_report report, void *context) {
+    if (catching)
+        stray_guard = (struct guard){report, context};
+}
+
+void crash_label_threads(uint32_t label) {
+    char name[THREAD_NAME_SIZE];
+    snprintf(name, sizeof name, LABEL "%x", label);
+    if (catching)
+        prctl(PR_SET_NAME, label ? name : worker_name);
+}
+
+uint32_t crash_label(void) {
+    char name[THREAD_NAME_SIZE] = "";
+    prctl(PR_GET_NAME, name);
+    return strncmp(name, LABEL, strlen(LABEL)) == 0
+               ? (uint32_t)strtoul(name + strlen(LABEL), NULL, 16)
+               : 0;
 }
 
 const char *crash_name(int error) {

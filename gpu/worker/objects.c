@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/fd.h"
+#include "gpu/backend/crash.h"
 #include "gpu/ipc/descriptor.h"
 #include "gpu/worker/server.h"
 
@@ -135,7 +136,9 @@ static int create(struct server *server, const struct request *request, int fd, 
         break;
     case RESOURCE_MODULE:
         server_mark_hook(server, true);
+        crash_label_threads((uint32_t)request->where);
         raw = create_module(server, fd, &object, response);
+        crash_label_threads(0);
         server_mark_hook(server, false);
         break;
     case RESOURCE_KERNEL:

@@ -36,7 +36,7 @@ static void wake_parent(const struct server *server) {
     packet_send(server->socket, "", 1, -1, MSG_DONTWAIT); /* if it is full, the parent is awake */
 }
 
-static void announce_fault(const struct server *server, bool crashed) {
+static void announce_fault(const struct server *server, enum crashed crashed) {
     struct channel *channel = server->channel;
     channel->faulted_at = clock_now();
     channel->crashed = crashed;
@@ -50,18 +50,26 @@ void server_report_fault(struct server *server, int raw) {
         return;
     server->lost = true;
     server_describe(server, raw, &channel->fault);
-    announce_fault(server, false);
+    announce_fault(server, CRASHED_NOT);
 }
 
-static void on_crash(void *context, int error) {
-    const struct server *server = context;
+static void report_crash(const struct server *server, int error, enum crashed crashed) {
     struct wire_error *fault = &server->channel->fault;
     const char *name = crash_name(error);
-    if (server->lost)
+    if (atomic_load(&server->channel->faulted))
         return;
+    server->channel->label = crash_label();
     *fault = (struct wire_error){.status = UST_E_FAULT, .raw = error};
     memcpy(fault->name, name, strlen(name));
-    announce_fault(server, true);
+    announce_fault(server, crashed);
+}
+
+static void on_crash(void *server, int error) {
+    report_crash(server, error, CRASHED_OWN);
+}
+
+static void on_stray_crash(void *server, int error) {
+    report_crash(server, error, CRASHED_STRAY);
 }
 
 void server_report_corruption(struct server *server) {
@@ -214,8 +222,10 @@ int server_run(int socket, struct channel *channel, const struct backend_ops *cu
                const struct backend_ops *host) {
     struct server server = {.socket = socket, .channel = channel};
     bool opened = server_open(&server, cuda, host);
-    if (opened)
+    if (opened) {
+        crashes_report_strays(on_stray_crash, &server);
         crash_guard_run(serve, on_crash, &server);
+    }
     if (channel) /* a process just ends */
         server_close(&server);
     return opened ? 0 : 1;
