@@ -149,7 +149,7 @@ static bool start(ust_device *device, struct source *source, struct failure *fai
                                     &source->watch)))
         failure_say(failure, error ? UST_E_OS : status, "cannot start the compiler: %s",
                     why[0] ? why : status_text(status));
-    source->due = clock_deadline(source->allowed);
+    source->due = clock_add(device_time(device), source->allowed);
     return !error && !status;
 }
 
@@ -238,8 +238,8 @@ ust_duration compiler_tend(ust_device *device) {
             device_refusal(device, &failure);
         } else if (source->pid || start(device, source, &failure)) {
             has_ended = read_log(source);
-            if (!has_ended && clock_now() < source->due)
-                return source->due;
+            if (!has_ended && device_time(device) < source->due)
+                return clock_add(source->due, device->frozen);
             if (!has_ended)
                 failure_say(&failure, UST_E_TIMEOUT,
                             "the compiler ran past its deadline of %.6g ms",

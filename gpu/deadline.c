@@ -1,12 +1,50 @@
 /* Finding hung jobs and frozen workers, by the parent's clock.
  *
  * A job's time runs from when it is claimed and first in its stream. It stands still while an older
- * job of another stream runs, which may be holding the card and has a deadline of its own. */
+ * job of another stream runs, which may be holding the card and has a deadline of its own.
+ * It also stands still while the program is frozen, which shows in the DeviceActor being late. */
 #include "gpu/job.h"
 
 #define LEAST_PATIENCE UST_SECONDS(60) /* with a worker that does not start, answer or claim */
 #define LOOP_IS_RECENT UST_MS(250)
 #define CLAIM_TICK UST_MS(1)
+#define MOST_LATENESS UST_MS(20)
+#define STOP_PATIENCE UST_MS(10) /* the program may be stopped next */
+#define LONGEST_THAW UST_SECONDS(1)
+
+static ust_duration head_start(const struct worker *worker, size_t lane, ust_duration now) {
+    const struct flight *flight = &worker->flights[lane];
+    ust_duration claimed_at = atomic_load(
+        &worker->channel->lanes[lane].cells[(flight->finished + 1) % LANE_DEPTH].claimed_at);
+    return MAX(flight->clock_from, claimed_at <= now + CLAIM_TICK ? claimed_at : 0);
+}
+
+/* Takes `span` off the time that the worker's jobs and its request have had. */
+static void discount(struct worker *worker, ust_duration span, ust_duration now) {
+    worker->asked_at = MIN(worker->asked_at + span, now);
+    worker->seen_at = now;
+    for (uint64_t left = worker->busy_lanes; left; left &= left - 1) {
+        size_t lane = (size_t)__builtin_ctzll(left);
+        ust_duration start = head_start(worker, lane, now);
+        worker->flights[lane].clock_from = MIN(start + span, now);
+    }
+}
+
+/* The freeze may have begun right after the last look. A tick still counts, so that deadlines pass
+ * even if every look is late. */
+ust_duration device_time(ust_device *device) {
+    ust_duration now = clock_now();
+    if (device->looked_at && now - MAX(device->looked_at, device->look_by) > MOST_LATENESS) {
+        ust_duration span = now - device->looked_at - CLAIM_TICK;
+        device->frozen += span;
+        device->thawing_until = MAX(device->thawing_until, now + MIN(span, LONGEST_THAW));
+        EACH_WORKER (worker, device)
+            if (worker_is_live(worker))
+                discount(worker, span, now);
+    }
+    device->looked_at = now;
+    return now - device->frozen;
+}
 
 /* Claimed jobs that have not finished. More than were sent, if the lane is corrupt. */
 static uint64_t claims(const struct worker *worker, size_t lane) {
@@ -78,7 +116,6 @@ static bool runs_cancelled_job(const struct flight *flight) {
 static ust_duration check_head(ust_device *device, struct worker *worker, uint32_t lane,
                                ust_duration now) {
     struct flight *flight = &worker->flights[lane];
-    const struct channel_lane *shared = &worker->channel->lanes[lane];
     const struct job *job = job_of(flight->jobs.first);
     if (runs_cancelled_job(flight)) {
         struct failure failure;
@@ -100,9 +137,7 @@ static ust_duration check_head(ust_device *device, struct worker *worker, uint32
     }
     if (has_older(worker, flight))
         return UST_FOREVER;
-    ust_duration claimed_at =
-        atomic_load(&shared->cells[(flight->finished + 1) % LANE_DEPTH].claimed_at);
-    ust_duration start = MAX(flight->clock_from, claimed_at <= now + CLAIM_TICK ? claimed_at : 0);
+    ust_duration start = head_start(worker, lane, now);
     ust_duration due = clock_add(start, job->deadline);
     if (is_isolated(device, job) &&
         shares_card(device, worker, start)) /* it gets half of the time slices */
@@ -128,11 +163,25 @@ static void lose_to_silence(ust_device *device, struct worker *worker) {
                        : "it does not answer");
 }
 
-ust_duration worker_check_time(ust_device *device, struct worker *worker, ust_duration now) {
-    if (worker_is_stopped(worker)) {
+static ust_duration check_stopped(ust_device *device, struct worker *worker, ust_duration now) {
+    if (!worker->stopped_at)
+        worker->stopped_at = now;
+    ust_duration due = MAX(worker->stopped_at + STOP_PATIENCE, device->thawing_until);
+    if (now >= due)
         worker_lose_to(device, worker, "its process was stopped by a signal");
-        return now;
-    }
+    return due;
+}
+
+ust_duration worker_check_time(ust_device *device, struct worker *worker) {
+    bool stopped = worker_is_stopped(worker);
+    ust_duration now = device_time(device);
+    now += device->frozen;
+    if (worker->stopped_at)
+        discount(worker, now - worker->seen_at, now);
+    worker->seen_at = now;
+    if (stopped)
+        return check_stopped(device, worker, now);
+    worker->stopped_at = 0;
     if (atomic_load(&worker->channel->ring_written) != worker->ring_written ||
         atomic_load(&worker->channel->requests_sent) != worker->requests_sent) {
         worker_lose_corrupt(device, worker);

@@ -114,7 +114,12 @@ struct ust_device {
     bool tree_busy; /* has an order to carry out */
     bool owes_report, may_report, retiring;
     ust_ticket alarm;
-    ust_duration alarm_at, alarm_wanted, drain_until;
+    ust_duration alarm_at, alarm_wanted;
+    ust_duration looked_at,
+        look_by;                /* at the clock: when it last did, and when it means to again */
+    ust_duration frozen;        /* how long the program has stood still, in all */
+    ust_duration thawing_until; /* workers may be continued later than the program */
+    ust_duration drain_until;   /* by device_time */
 };
 
 void device_await_lock(ust_device *device);
@@ -157,6 +162,10 @@ void device_alarm_by(ust_device *device, ust_duration time);
 void device_refusal(const ust_device *device, struct failure *failure);
 /* Ends every request that is not in a worker's hands. */
 void device_fail_waiting(ust_device *device);
+
+/* deadline.c, for the DeviceActor: a clock that stands still while the program is frozen. Add
+ * `frozen` to get the time of clock_now. */
+ust_duration device_time(ust_device *device);
 
 /* health.c */
 ust_device_info health_info(ust_device *device);

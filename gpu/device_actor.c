@@ -48,7 +48,7 @@ static void drain(ust_device *device) {
         device_begin_closing(device);
     } else if (device->phase == DEVICE_OPEN) {
         device->phase = DEVICE_DRAINING;
-        device->drain_until = clock_deadline(device->options.shutdown_timeout);
+        device->drain_until = clock_add(device_time(device), device->options.shutdown_timeout);
     }
 }
 
@@ -167,7 +167,7 @@ static ust_duration tend_worker(ust_device *device, struct worker *worker) {
         worker_start(device, worker);
     ust_duration next = UST_FOREVER;
     if (worker_check(device, worker))
-        next = worker_check_time(device, worker, clock_now());
+        next = worker_check_time(device, worker);
     if (worker->state != WORKER_LOST)
         return next;
     if (worker->spared_until && !awaits_successor(device, worker)) {
@@ -191,7 +191,7 @@ static bool has_workers(ust_device *device) {
 /* A kill or a freeze is looked for soon after work stands still, and then less and less often. */
 static ust_duration tick(const ust_device *device, ust_duration now) {
     ust_duration still = now - device->moved_at;
-    if (!device->info.pending)
+    if (!device->info.pending && !device->resources.requested)
         return still < STILL_BUSY ? BUSY_TICK : IDLE_TICK;
     return still < device->options.spin ? BUSY_TICK : MAX(MIN(still, BUSY_TICK), SHORTEST_TICK);
 }
@@ -224,14 +224,16 @@ static void tend(ust_device *device) {
         ust_duration due = tend_worker(device, worker);
         next = MIN(next, due);
     }
-    ust_duration now = clock_now();
+    ust_duration time = device_time(device);
+    ust_duration now = time + device->frozen;
     bool skips_mail = actor_word(this_thread->actor) & ACTOR_SKIPS_MAIL;
     if (device->phase == DEVICE_DRAINING) {
         const struct worker *active = device->active;
         bool flushes =
             active && worker_is_up(active) && atomic_load(&active->channel->holds_output);
-        next = MIN(next, flushes ? now + SHORTEST_TICK : device->drain_until);
-        if (skips_mail || now >= device->drain_until ||
+        next = MIN(next,
+                   flushes ? now + SHORTEST_TICK : clock_add(device->drain_until, device->frozen));
+        if (skips_mail || time >= device->drain_until ||
             (!device->info.pending && !device->resources.requested && !flushes))
             device_begin_closing(device);
     }
@@ -245,6 +247,7 @@ static void tend(ust_device *device) {
     ust_duration ticks_at = now + tick(device, now);
     if (device->phase != DEVICE_CLOSED)
         set_alarm(device, MIN(MIN(next, ticks_at), device->alarm_wanted));
+    device->look_by = MIN(device->alarm_at, ticks_at);
 }
 
 static void on_descriptor(ust_device *device, struct worker *worker, const ust_fd_event *event) {

@@ -60,6 +60,8 @@ struct worker {
     bool drops;              /* that request drops it */
     bool memory_was_returning, awaits_memory;
     ust_duration asked_at;
+    ust_duration stopped_at,
+        seen_at; /* the first of the looks that found it stopped, or 0; the latest look */
     uint32_t requests_sent;
     uint64_t warmed; /* the serial of the last warm-up that it ran */
     bool primed, has_worked;
@@ -170,6 +172,6 @@ void worker_lose_corrupt(ust_device *device, struct worker *worker);
 void worker_judge(ust_device *device, struct worker *worker);
 
 /* deadline.c: gives the worker up if it is frozen or overdue. Returns when to look again. */
-ust_duration worker_check_time(ust_device *device, struct worker *worker, ust_duration now);
+ust_duration worker_check_time(ust_device *device, struct worker *worker);
 
 #endif
