@@ -107,11 +107,16 @@ static ust_status step(ust_device *device) {
     return status;
 }
 
+static bool is_between_contexts(const ust_device *device) {
+    return device->context == CONTEXT_ABSENT || device->context == CONTEXT_LOST;
+}
+
 static ust_status start(ust_system *system, void *state) {
     (void)system;
     ust_device *device = state;
     device_lock(device);
-    device->context = CONTEXT_STARTING;
+    if (is_between_contexts(device)) /* or the last incarnation was killed, and this one goes on */
+        device->context = CONTEXT_STARTING;
     return step(device);
 }
 
@@ -134,7 +139,10 @@ static ust_verdict decide(void *context, ust_actor child, ust_status reason) {
                      (reason != UST_E_WORKER_LOST ||
                       device->info.workers_started >= device->options.max_attempts));
     bool forgiven = device->forgiven;
+    bool was_killed = !is_between_contexts(device);
     device_unlock(device);
+    if (was_killed)
+        return UST_VERDICT_FORGIVE;
     if (hopeless)
         return UST_VERDICT_ESCALATE;
     return forgiven ? UST_VERDICT_FORGIVE : UST_VERDICT_RESTART;

@@ -113,6 +113,9 @@ static void on_tree_done(ust_device *device) {
 static void on_tree_failed(ust_device *device) {
     if (device->tree_phase == TREE_UP)
         device->tree_phase = TREE_DOWN;
+    /* With no loss that it could have given up for, it was killed or stopped. */
+    if (device->active || (device->forgiven && !device->options.in_process))
+        return;
     if (device->phase == DEVICE_OPEN)
         fail(device);
     else
