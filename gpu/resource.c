@@ -151,8 +151,21 @@ static void leave_parent(ust_device *device, struct resource *resource) {
     }
 }
 
+/* Returns whether that was the last reference. Memory that only its own request refers to is for
+ * nobody, so that request is done. */
+static bool let_go(ust_device *device, struct resource *resource) {
+    if (--resource->references != 1 || resource->state != RESOURCE_REQUESTED ||
+        !((KINDS_BUFFER | 1 << RESOURCE_SLAB) & 1 << resource->kind))
+        return !resource->references;
+    completion_post(device->system, &resource->completion,
+                    &(struct verdict){.generation = device->info.generation});
+    device->resources.requested--;
+    resource->references = 0;
+    return true;
+}
+
 void resource_release(ust_device *device, struct resource *resource) {
-    while (resource && !--resource->references) {
+    while (resource && let_go(device, resource)) {
         struct resource *parent = resource->parent;
         leave_parent(device, resource);
         refund(device, resource);
