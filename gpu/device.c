@@ -46,6 +46,7 @@ void device_advance(ust_device *device) {
         plan_follow(device, device->active);
     EACH_WORKER (worker, device)
         plan_follow(device, worker);
+    resources_trim(device);
     service_advance(device);
     roster_refill(device);
     pause_advance(device);

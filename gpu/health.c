@@ -104,6 +104,9 @@ static ust_status subscribe(ust_device *device, ust_address address) {
     ust_status status = actor_check(device->system, address.actor, &word);
     if (status)
         return status;
+    LIST_EACH (other, &device->subscribers, struct subscriber, node)
+        if (actor_check(device->system, other->address.actor, &word))
+            remove_subscriber(device, other);
     struct subscriber *old = find(device, address);
     struct subscriber *subscriber = heap_alloc(&device->system->heap, sizeof *subscriber);
     if (!subscriber)

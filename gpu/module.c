@@ -54,7 +54,8 @@ ust_status ust_module_free(ust_device *device, ust_module module) {
     status = resource_find(device, module.device, module.id, KINDS_MODULE, &resource);
     if (!status) {
         LIST_EACH (kernel, &resource->kernels, struct resource, sibling)
-            resource_free_handle(device, kernel);
+            if (kernel->has_handle)
+                resource_free_handle(device, kernel);
         resource_free_handle(device, resource);
     }
     return device_leave(device, status);

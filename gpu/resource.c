@@ -6,6 +6,8 @@
 #include "base/fd.h"
 #include "gpu/job.h"
 
+enum { REFUSED_KERNELS_KEPT = 256 };
+
 static ust_status take_slot(ust_device *device, uint32_t *slot) {
     struct resources *all = &device->resources;
     if (all->first_free) {
@@ -86,10 +88,25 @@ ust_status resource_find(ust_device *device, uint64_t owner, uint64_t id, unsign
     return UST_OK;
 }
 
+static bool is_refused_kernel(const struct resource *resource) {
+    return resource->kind == RESOURCE_KERNEL && resource->state == RESOURCE_REFUSED &&
+           resource->has_handle;
+}
+
 void resource_free_handle(ust_device *device, struct resource *resource) {
+    if (is_refused_kernel(resource)) {
+        list_remove(&device->resources.refused_kernels, &resource->refused);
+        device->resources.refused_count--;
+    }
     resource->has_handle = false;
     warm_ups_drop_naming(device, resource);
     resource_release(device, resource);
+}
+
+void resources_trim(ust_device *device) {
+    struct resources *all = &device->resources;
+    while (all->refused_count > REFUSED_KERNELS_KEPT)
+        resource_free_handle(device, OWNER(all->refused_kernels.first, struct resource, refused));
 }
 
 static void refund(ust_device *device, struct resource *resource) {
@@ -126,8 +143,14 @@ void resource_settle(ust_device *device, struct resource *resource, const struct
         if ((resource->refusal = heap_alloc(&device->system->heap, sizeof refusal)))
             *resource->refusal = refusal;
         refund(device, resource);
+        if (resource->kind == RESOURCE_MODULE)
+            fd_close(&resource->fd);
         if (resource->pool)
             buffer_pool_refuse(resource);
+    }
+    if (is_refused_kernel(resource)) {
+        list_append(&device->resources.refused_kernels, &resource->refused);
+        device->resources.refused_count++;
     }
     completion_post(device->system, &resource->completion, &verdict);
     device->resources.requested--;

@@ -48,6 +48,7 @@ struct resource {
     struct resource *parent; /* a kernel's module, a durable buffer's slab, a lease's pool */
     struct node sibling;     /* in its parent's list, the slabs, or `with_variables` */
     struct list kernels;
+    struct node refused; /* among the refused kernels that have a handle */
     ust_duration
         usual_run; /* a kernel's: about the longest of its recent jobs; 0 if none is done */
     size_t size;
@@ -78,10 +79,10 @@ struct resource_slot {
 struct resources {
     struct resource_slot *slots; /* slot 0 is not used */
     uint32_t count, capacity, first_free;
-    struct list plan, slabs;
+    struct list plan, slabs, refused_kernels;
     struct list with_variables; /* modules */
     struct space arena;
-    uint32_t requested, dropping, writable_slabs;
+    uint32_t requested, dropping, writable_slabs, refused_count;
 };
 
 static inline bool resource_is_lease(const struct resource *resource) {
@@ -115,6 +116,8 @@ void resource_destroy(ust_device *device, struct resource *resource);
 /* Ends the request for it. A NULL `failure` means that it is made; `log` may be NULL. */
 void resource_settle(ust_device *device, struct resource *resource, const struct failure *failure,
                      const char *log);
+/* No call frees a kernel, so this frees the refused ones, but for the latest. */
+void resources_trim(ust_device *device);
 void resources_destroy(ust_device *device);
 
 enum {

@@ -216,6 +216,7 @@ UST_API ust_status ust_module_compile(ust_device *device, const ust_source *sour
 /* Also frees the module's kernels. Jobs already submitted still run. */
 UST_API ust_status ust_module_free(ust_device *device, ust_module module);
 
+/* A handle whose kernel could not be found is freed once 256 more lookups have failed. */
 UST_API ust_status ust_kernel_find(ust_device *device, ust_module module, const char *name,
                                    ust_address address, ust_kernel *kernel);
 
