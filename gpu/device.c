@@ -80,7 +80,9 @@ ust_status device_enter(ust_device *device, ust_address address) {
              !(device->phase == DEVICE_DRAINING && device_is_restoring_here(device)))
         status = UST_E_SHUTDOWN;
     else if (address.actor.system)
-        status = actor_check(device->system, address.actor, &word);
+        status = device_is_restoring_here(device)
+                     ? actor_check(device->system, address.actor, &word)
+                     : address_check(device->system, address);
     if (status)
         device_unlock(device);
     return status;

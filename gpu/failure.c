@@ -74,6 +74,14 @@ ust_status completion_create(ust_system *system, ust_address address, size_t roo
     return UST_OK;
 }
 
+ust_status address_check(ust_system *system, ust_address address) {
+    uint64_t word = 0;
+    ust_status status = actor_check(system, address.actor, &word);
+    if (!status && receiver_is_overloaded(system, address.actor.id))
+        return refuse(UST_E_OVERLOADED, "unread completions and notices pass max_queued_bytes");
+    return status;
+}
+
 /* Appends as much of `text` as fits. */
 static const char *append(char **cursor, const char *end, const char *text) {
     char *start = *cursor;
@@ -103,5 +111,5 @@ void completion_post(ust_system *system, struct envelope **completion,
     done->detail = append(&cursor, end, verdict->detail);
     envelope->status = done->status;
     envelope->size = sizeof *done;
-    envelope_post(system, envelope);
+    envelope_post_counted(system, envelope);
 }

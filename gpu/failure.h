@@ -24,6 +24,8 @@ void failure_from_worker(struct failure *failure, const struct wire_error *error
 /* Copies text that a worker may have left unterminated. */
 void text_from_worker(char *into, size_t size, const char *from, size_t from_size);
 
+/* Whether its actor lives, and keeps up with what it is sent. */
+ust_status address_check(ust_system *system, ust_address address);
 /* Allocates the completion of a request, with `room` bytes for its strings. `*completion` is NULL
  * if the address is nowhere. */
 ust_status completion_create(ust_system *system, ust_address address, size_t room,

@@ -34,8 +34,10 @@ static void remove_subscriber(ust_device *device, struct subscriber *subscriber)
     heap_free(&device->system->heap, subscriber);
 }
 
-/* Without memory it is told later, of the state then. */
+/* Without memory, or if it does not read its mail, it is told later, of the state then. */
 static bool tell(ust_device *device, struct subscriber *subscriber) {
+    if (receiver_is_overloaded(device->system, subscriber->address.actor.id))
+        return false;
     struct envelope *envelope = envelope_create(device->system, subscriber->address.actor.id,
                                                 UST_MSG_DEVICE, sizeof(ust_device_info));
     if (!envelope)
@@ -45,7 +47,7 @@ static bool tell(ust_device *device, struct subscriber *subscriber) {
     envelope->from = device->actor.id;
     envelope->incarnation = subscriber->incarnation;
     subscriber->news = device->news;
-    envelope_post(device->system, envelope);
+    envelope_post_counted(device->system, envelope);
     return true;
 }
 
@@ -101,7 +103,7 @@ static struct subscriber *find(const ust_device *device, ust_address address) {
 /* A start hook that subscribes again after a restart replaces its old subscription. */
 static ust_status subscribe(ust_device *device, ust_address address) {
     uint64_t word = 0;
-    ust_status status = actor_check(device->system, address.actor, &word);
+    ust_status status = address_check(device->system, address);
     if (status)
         return status;
     LIST_EACH (other, &device->subscribers, struct subscriber, node)

@@ -27,7 +27,8 @@ struct message {
 enum message_origin {
     ORIGIN_HEAP = 0x100, /* counted against the ceiling */
     ORIGIN_HEAP_UNCOUNTED,
-    ORIGIN_EMBEDDED /* part of something else, and never freed as a message */
+    ORIGIN_HEAP_UNREAD, /* counted against its receiver: see envelope_post_counted */
+    ORIGIN_EMBEDDED     /* part of something else, and never freed as a message */
 };
 
 /* A first-in, first-out queue that one thread uses. A zeroed one is empty. */

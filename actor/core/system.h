@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "base/status.h"
 
-enum { SHARED_CACHES = 8, SLOT_LOCKS = 64, MAX_PINNED = 4096 };
+enum { SHARED_CACHES = 8, SLOT_LOCKS = 64, UNREAD_COUNTS = 64, MAX_PINNED = 4096 };
 
 enum phase {
     PHASE_OPEN,
@@ -72,7 +72,11 @@ struct ust_system {
 
     _Atomic uint32_t drained; /* any thread: a stack of slots that emptied while senders waited */
 
-    pthread_mutex_t trace_lock; /* held while a trace starts, or is stopped and written */
+    /* Any thread: the bytes of envelope_post_counted, by the receiver's slot. */
+    _Alignas(CACHE_LINE) _Atomic size_t unread[UNREAD_COUNTS];
+
+    _Alignas(CACHE_LINE)
+        pthread_mutex_t trace_lock; /* held while a trace starts, or is stopped and written */
     bool has_trace;
     ust_duration trace_began_at;
     struct trace_buffer work_trace, fault_trace; /* of the devices */

@@ -65,6 +65,29 @@ ust_status message_create(ust_system *system, uint32_t type, unsigned flags, siz
     return UST_OK;
 }
 
+static _Atomic size_t *unread_of(ust_system *system, uint64_t to) {
+    return &system->unread[id_index(to) % UNREAD_COUNTS];
+}
+
+void envelope_post_counted(ust_system *system, struct envelope *envelope) {
+    struct message *message = &envelope->header;
+    message->origin = ORIGIN_HEAP_UNREAD;
+    atomic_fetch_add_explicit(unread_of(system, envelope->to),
+                              total_size(message->flags, message->size), memory_order_relaxed);
+    envelope_post(system, envelope);
+}
+
+bool receiver_is_overloaded(ust_system *system, uint64_t to) {
+    size_t ceiling = system->options.max_queued_bytes;
+    if (atomic_load_explicit(unread_of(system, to), memory_order_relaxed) <=
+        ceiling / UNREAD_COUNTS)
+        return false;
+    size_t total = 0;
+    for (size_t i = 0; i < UNREAD_COUNTS; i++)
+        total += atomic_load_explicit(&system->unread[i], memory_order_relaxed);
+    return total > ceiling;
+}
+
 void message_free(ust_system *system, struct message *message) {
     unsigned origin = message->origin;
     if (origin == ORIGIN_EMBEDDED) { /* releases it to envelope_is_discarded */
@@ -78,9 +101,12 @@ void message_free(ust_system *system, struct message *message) {
         if (envelope->release)
             envelope->release(envelope->data);
     }
+    if (envelope && origin == ORIGIN_HEAP_UNREAD)
+        atomic_fetch_sub_explicit(unread_of(system, envelope->to),
+                                  total_size(message->flags, message->size), memory_order_relaxed);
     if (origin >= ORIGIN_HEAP)
         heap_free(&system->heap, message);
-    if (origin == ORIGIN_HEAP_UNCOUNTED)
+    if (origin >= ORIGIN_HEAP_UNCOUNTED)
         return;
     struct thread_cache *cache = cache_enter(system);
     if (refund)

@@ -73,6 +73,12 @@ static inline void envelope_post(ust_system *system, struct envelope *envelope) 
     message_post(system, envelope->to, &envelope->header);
 }
 
+/* For one of envelope_create that a receiver can be sent without end. It counts until it is freed.
+ */
+void envelope_post_counted(ust_system *system, struct envelope *envelope);
+/* Whether those pass max_queued_bytes, and more than a small share of that is this receiver's. */
+bool receiver_is_overloaded(ust_system *system, uint64_t to);
+
 void envelopes_post(ust_system *system, struct message_queue *envelopes);
 /* Posts a control envelope whose `tag` and `status` are all that it has to say. */
 ust_status control_post(ust_system *system, uint64_t to, uint32_t type, uint64_t tag,

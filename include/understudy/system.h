@@ -67,7 +67,8 @@ typedef struct ust_system_options {
     ust_log_level log_level; /* least level logged; default UST_LOG_WARNING */
     size_t stack_size;       /* of each thread that runs handlers; default: the C library's */
     /* Sends fail past about this many queued bytes. Default: half of the memory that the machine
-     * and the cgroup allow. At least 1 MiB; SIZE_MAX for no ceiling. */
+     * and the cgroup allow. At least 1 MiB; SIZE_MAX for no ceiling. Unread completions are
+     * counted apart, against the same number. */
     size_t max_queued_bytes;
     /* Each defaults to 2^23, is at most 2^30, and reserves about 200 bytes of addresses apiece.
      * Under RLIMIT_AS the default is at most one for each 4 KiB of that limit. */

@@ -2,6 +2,7 @@
  * (actor/lifecycle/child.h), so that it can go on passing completions after it is told to stop. */
 #include "actor/api/spawn.h"
 #include "base/clock.h"
+#include "gpu/failure.h"
 #include "services/device_pool/pool.h"
 
 /* No message says that a lost worker's jobs are back in its device's queue, or that it has room. */
@@ -46,11 +47,10 @@ ust_status device_pool_enter(ust_device_pool *pool, ust_address address) {
         return status;
     members_look(pool);
     advance(pool);
-    uint64_t word = 0;
     if (pool->phase != POOL_OPEN)
         status = refuse_plainly(UST_E_SHUTDOWN);
     else if (address.actor.system)
-        status = actor_check(pool->system, address.actor, &word);
+        status = address_check(pool->system, address);
     return status ? device_pool_leave(pool, status) : UST_OK;
 }
 
