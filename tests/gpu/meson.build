@@ -15,6 +15,11 @@ endif
 
 gpu_test_needs += shared_module('operations', 'kernels/operations.c', name_prefix: '',
   c_args: '-fno-sanitize=all', include_directories: public_headers)
+foreach name, flags : {'accident_kernels': [], 'accident_operations': ['-DAS_OPERATION']}
+  gpu_test_needs += shared_module(name, 'kernels/accidents.c', name_prefix: '',
+    c_args: ['-fno-sanitize=all', flags], include_directories: public_headers,
+    dependencies: dependency('threads'))
+endforeach
 if have_vendor_libraries and get_option('b_sanitize') == 'none'
   gpu_test_needs += custom_target('test-vendor', input: 'kernels/vendor.cu', output: 'vendor.so',
     command: [nvcc, native_flags, '@INPUT@', '-o', '@OUTPUT@', '-lcublas', '-lcufft'],
@@ -35,6 +40,7 @@ gpu_tests = executable('test-gpu',
   'buffer_pool.c', 'coalescing.c', 'native.c', 'notify.c', 'overlap.c', 'sources.c',
   'opening.c', 'order.c', 'refusals.c', 'scarcity.c', 'standbys.c', 'work.c',
   'rig/belt.c', 'pipeline.c',
+  'accidents.c', 'freezes.c', 'leftovers.c', 'own_actors.c',
   include_directories: private_headers, dependencies: [understudy_dep, test_props_dep])
 foreach suite : ['host', 'cuda']
   test('gpu-' + suite, gpu_tests, args: criterion_args + ['--filter', suite + '/*'],
