@@ -19,6 +19,7 @@ endforeach
 subdir('watch')
 subdir('gpu')
 subdir('demo')
+subdir('released')
 if nats.found()
   subdir('cluster')
 endif

@@ -10,8 +10,9 @@ from pathlib import Path
 
 RECORD = Path(__file__).with_name("abi.txt")
 HEADING = "# The ABI on 64-bit Linux. Written by `tests/install/check --record-abi`; do not edit.\n"
-# Limits may rise, and those that shape a struct show in its layout.
-NOT_ABI = re.compile(r"UST_(API$|VERSION|MAX_)")
+RELEASED_HEADERS = Path(__file__).resolve().parents[1] / "released/0.1.0/include"
+RELEASED_NODE = "UNDERSTUDY_0"
+NOT_ABI = re.compile(r"UST_(API$|VERSION)")
 
 
 def output_of(*command):
@@ -91,7 +92,8 @@ def declared_facts(include, folder):
     for header in headers:
         yield f"header {header.relative_to(include)}", "installed"
     for line in output_of(program).splitlines():
-        yield "macro " + line.split()[0], line.split()[1]
+        name, value = line.split()
+        yield f"{'limit' if name.startswith('UST_MAX_') else 'macro'} {name}", value
     for result, name, parameters in re.findall(r"\*/ extern (.*?)(ust_\w+) (\(.*\));",
                                                prototypes.read_text()):
         yield f"function {name}", result + parameters
@@ -108,9 +110,15 @@ def exported_facts(prefix):
                 yield f"symbol {name}", f"{soname} {version}".strip()
 
 
-def facts_of(prefix):
+def headers_facts(include):
     with tempfile.TemporaryDirectory() as folder:
-        return dict([*declared_facts(prefix / "include", folder), *exported_facts(prefix)])
+        return dict(declared_facts(include, folder))
+
+
+def facts_of(prefix):
+    """Without the limits, which may rise. Those that shape a struct show in its layout."""
+    facts = [*headers_facts(prefix / "include").items(), *exported_facts(prefix)]
+    return {key: fact for key, fact in facts if not key.startswith("limit ")}
 
 
 def named(facts, kind):
@@ -154,6 +162,9 @@ def breaks(old, new):
         kind, name = key.split()
         if key not in new:
             yield f"{key} is removed"
+        elif kind == "limit":
+            if int(new[key]) < int(fact):
+                yield f"{key} has fallen from {fact} to {new[key]}"
         elif fact != new[key] and not (kind == "struct" and can_grow(old, name)):
             yield f"{key} was '{fact}' and is '{new[key]}'"
     for struct in sorted(named(old, "struct") & named(new, "struct")):
@@ -166,6 +177,19 @@ def breaks(old, new):
             elif start > end:  # an older library refuses a struct unless all that it lacks is zero
                 yield f"{key} follows new padding, which programs do not zero"
             end = max(end, stop)
+
+
+def release_breaks(prefix, new):
+    """Against the release itself, which no edit of the record can change."""
+    released = headers_facts(RELEASED_HEADERS)
+    yield from breaks(released, headers_facts(prefix / "include"))
+    for name in sorted(named(new, "symbol")):
+        node = new[f"symbol {name}"].partition(" ")[2]
+        if f"function {name}" in released:
+            if node != RELEASED_NODE:
+                yield f"symbol {name} has left {RELEASED_NODE}"
+        elif node in ("", RELEASED_NODE):
+            yield f"symbol {name} is new, so libunderstudy.map must name it in a new node"
 
 
 def read_record():
@@ -184,7 +208,8 @@ def write_record(facts):
 def main(mode, prefix):
     new = facts_of(Path(prefix))
     old = new if mode == "break" else read_record()
-    errors = [*flaws(new), *(f"ABI break: {words}" for words in breaks(old, new))]
+    broken = [*breaks(old, new), *(release_breaks(Path(prefix), new) if mode != "break" else ())]
+    errors = [*flaws(new), *(f"ABI break: {words}" for words in dict.fromkeys(broken))]
     if errors:
         return "\n".join(errors) + "\nSee \"Versions\" in docs/install.md for what may change."
     if mode != "check":

@@ -34,13 +34,37 @@ class Abi(unittest.TestCase):
         for phrase in phrases:
             self.assertIn(phrase, verdict)
 
-    def test_a_removed_symbol_is_a_break(self):
+    def relink(self, nodes, source=""):
+        """`nodes` makes the version script from the real one."""
         library = next(self.prefix.rglob("libunderstudy.so"))
-        script = self.prefix / "map"
-        script.write_text("UNDERSTUDY_0 { global: ust_*; local: ust_kill; *; };")
-        subprocess.run(["cc", "-shared", "-o", library.resolve(), f"-Wl,--version-script={script}",
+        script, more = self.prefix / "map", self.prefix / "more.c"
+        real = (Path(__file__).resolve().parents[2] / "libunderstudy.map").read_text()
+        script.write_text(nodes(real))
+        more.write_text(source)
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", library.resolve(), more,
+                        f"-Wl,--version-script={script}",
                         "-Wl,-soname," + library.readlink().name, "-Wl,--whole-archive",
                         library.with_suffix(".a"), "-Wl,--no-whole-archive"], check=True)
+
+    def test_a_new_function_passes_only_in_a_new_node(self):
+        self.edit("base.h", "UST_API uint32_t", "UST_API void ust_more(void); UST_API uint32_t")
+        self.relink(lambda real: real, "void ust_more(void) {}")
+        self.expect("record", "symbol ust_more is new, so libunderstudy.map must name it")
+        self.relink(lambda real: real + "LATER { global: ust_more; };", "void ust_more(void) {}")
+        self.expect("check", "new: symbol ust_more")
+        self.assertIsNone(abi.main("record", self.prefix))
+        self.assertIsNone(abi.main("check", self.prefix))
+
+    def test_what_was_released_stays_even_if_the_record_is_rewritten(self):
+        self.relink(lambda real: real + "LATER { global: ust_kill; };")
+        self.edit("base.h", "UST_E_FULL = 11", "UST_E_FULL = 50")
+        self.edit("actor.h", "UST_MAX_NAME 255", "UST_MAX_NAME 254")
+        abi.write_record(abi.facts_of(self.prefix))
+        self.expect("check", "symbol ust_kill has left UNDERSTUDY_0", "enum UST_E_FULL was '11'",
+                    "limit UST_MAX_NAME has fallen from 255 to 254")
+
+    def test_a_removed_symbol_is_a_break(self):
+        self.relink(lambda real: real.replace("local:", "local: ust_kill;", 1))
         self.expect("check", "ABI break: symbol ust_kill is removed", "ust_kill is declared")
 
     def test_a_moved_field_is_a_break_and_cannot_be_recorded(self):
@@ -67,6 +91,7 @@ class Abi(unittest.TestCase):
 
     def test_an_addition_passes_once_it_is_recorded(self):
         self.append_to_job("uint32_t first, second;")
+        self.edit("actor.h", "UST_MAX_NAME 255", "UST_MAX_NAME 256")
         (self.prefix / "include/understudy/more.h").write_text("enum ust_more { UST_MORE };")
         self.expect("check", "new: field ust_job.second", "new: enum UST_MORE", "--record-abi")
         self.assertIsNone(abi.main("record", self.prefix))
