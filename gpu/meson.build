@@ -44,6 +44,7 @@ gpu_sources = files(
   'job.c',
   'job/copy.c',
   'job/dependencies.c',
+  'job/room.c',
   'journal.c',
   'kernel_actor.c',
   'loss.c',

@@ -1,20 +1,23 @@
 /* The batcher. Requests wait in one queue, and a batch is the run at its front that has one `part`
  * number. A batch that must run again goes back to the front, as one part or several.
  *
- * Completions go to a second actor, the clerk, because those addressed to the batcher would be lost
+ * Completions go to an actor of their own, because those addressed to the batcher would be lost
  * with its incarnation, and the next would never learn that their slots are free. */
 #include <stdatomic.h>
 #include <string.h>
 
 #include <understudy/batcher.h>
 
-#include "actor/core/system.h"
+#include "actor/ticket/ticket.h"
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/status.h"
+#include "gpu/job/retry.h"
+#include "gpu/job/room.h"
 
 #define DEFAULT_WAIT UST_MS(1)
-#define RETRY_AFTER UST_MS(1)
+#define RETRY_AFTER UST_MS(1) /* where nothing will announce room */
+#define SWEEP_PAUSE 100       /* ns for each request, several times what the sweep takes */
 
 enum {
     DEFAULT_SIZE = 64,
@@ -27,16 +30,16 @@ enum {
 struct request {
     struct node node;
     ust_message message;
-    ust_duration due;  /* when it stops waiting for company */
-    uint64_t part;     /* 0 until it has been put back */
-    uint32_t unknowns; /* outcomes so far; after one, its batch runs with no other in flight */
+    ust_duration due;     /* when it stops waiting for company */
+    uint64_t part;        /* 0 until it has been put back */
+    struct attempts lost; /* after one, its batch runs with no other in flight */
     uint64_t payload[];
 };
 
 struct slot {
     ust_batch batch; /* its count is 0 once an incarnation's end has answered the requests */
     const ust_message **requests;
-    ust_outcome outcome; /* these two by the clerk, before it sets the slot's bit in `ended` */
+    ust_outcome outcome; /* the completion actor writes these two, and then `ended` */
     ust_status status;
 };
 
@@ -44,16 +47,16 @@ struct slot {
 struct batcher {
     ust_system *system;
     ust_batcher_options options;
-    ust_actor actor, clerk;
+    ust_actor actor, completions;
     _Atomic uint32_t owners; /* of those two */
-    _Atomic uint64_t ended;  /* a bit for each slot, which the clerk sets */
+    _Atomic uint64_t ended;  /* a bit for each slot, which the completion actor sets */
 
     struct list queue;
     uint32_t waiting;
     uint64_t last_part;
-    uint64_t busy;                   /* a bit for each slot whose job has not been seen to end */
-    bool exclusive;                  /* the one in flight runs alone */
-    ust_duration retry_at, timer_at; /* 0 for none */
+    uint64_t busy;  /* a bit for each slot whose job has not been seen to end */
+    bool exclusive; /* the one in flight runs alone */
+    ust_duration retry_at, timer_at, sweep_at; /* 0 for none */
     ust_ticket timer;
     struct slot slots[];
 };
@@ -72,9 +75,9 @@ static void disown(void *state) {
         heap_free(&batcher->system->heap, batcher);
 }
 
-/* ---- The clerk ---- */
+/* ---- The completion actor ---- */
 
-static ust_status clerk_receive(ust_system *system, void *state, const ust_message *message) {
+static ust_status on_completion(ust_system *system, void *state, const ust_message *message) {
     struct batcher *batcher = state;
     if (message->type == UST_MSG_COMPLETION && message->tag < batcher->options.slots) {
         const ust_completion *completion = message->data;
@@ -85,8 +88,8 @@ static ust_status clerk_receive(ust_system *system, void *state, const ust_messa
         if (completion->outcome == UST_FAILED || completion->outcome == UST_NOT_STARTED)
             ust_log(system, UST_LOG_WARNING, "a batch failed: %s", completion->detail);
     }
-    ust_status nudged = ust_send(system, batcher->actor, 0, NULL, 0); /* any mail makes it look */
-    if (nudged && nudged != UST_E_DEAD)
+    ust_status sent = ust_send(system, batcher->actor, 0, NULL, 0); /* any mail makes it look */
+    if (sent && sent != UST_E_DEAD)
         (void)ust_after(system, RETRY_AFTER, 0, NULL);
     return UST_OK;
 }
@@ -123,12 +126,37 @@ static void answer_batch(const struct batcher *batcher, struct slot *slot) {
     forget_batch(batcher, slot);
 }
 
+/* Its caller has timed out, cancelled it or died. */
+static bool is_abandoned(const struct batcher *batcher, const ust_message *request,
+                         ust_duration now) {
+    return now >= request->deadline ||
+           !ticket_is(batcher->system, request->request.id, TICKET_ARMED);
+}
+
+static void drop(struct batcher *batcher, struct request *request, ust_status status) {
+    reply(batcher, &request->message, status, NULL, 0);
+    list_remove(&batcher->queue, &request->node);
+    batcher->waiting--;
+    heap_free(&batcher->system->heap, request);
+}
+
+/* Abandoned requests keep no other out. Under overload, the queue is swept only so often. */
+static bool has_room(struct batcher *batcher, ust_duration now) {
+    if (batcher->waiting >= batcher->options.max_waiting && now >= batcher->sweep_at) {
+        LIST_EACH (request, &batcher->queue, struct request, node)
+            if (is_abandoned(batcher, &request->message, now))
+                drop(batcher, request, UST_E_TIMEOUT);
+        batcher->sweep_at = now + (ust_duration)batcher->waiting * SWEEP_PAUSE;
+    }
+    return batcher->waiting < batcher->options.max_waiting;
+}
+
 static ust_status admit(struct batcher *batcher, const ust_message *message) {
     const ust_batcher_options *options = &batcher->options;
     ust_status status = options->check ? options->check(options->context, message) : UST_OK;
     if (status)
         return status;
-    if (batcher->waiting >= options->max_waiting)
+    if (!has_room(batcher, clock_now()))
         return UST_E_FULL;
     struct request *request = heap_alloc(&batcher->system->heap, sizeof *request + message->size);
     if (!request)
@@ -149,7 +177,6 @@ static void put_back(struct batcher *batcher, struct slot *slot, uint32_t parts)
     for (uint32_t i = count; i--;) {
         struct request *request = request_at(slot, i);
         request->part = batcher->last_part + 1 + (uint64_t)i * parts / count;
-        request->unknowns += slot->outcome == UST_UNKNOWN;
         list_prepend(&batcher->queue, &request->node);
     }
     batcher->last_part += parts;
@@ -157,42 +184,42 @@ static void put_back(struct batcher *batcher, struct slot *slot, uint32_t parts)
     slot->batch.count = 0;
 }
 
-/* Whether some of the requests, or their number, can be the cause. */
-static bool splitting_may_cure(ust_status status) {
-    return status == UST_E_FAULT || status == UST_E_DEADLINE || status == UST_E_OPERATION ||
-           status == UST_E_DEVICE_MEMORY;
-}
-
 /* A request may be what ends the worker, so each makes its last attempt alone. */
-static void judge_unknown(struct batcher *batcher, struct slot *slot) {
-    uint32_t left = batcher->options.max_attempts - (request_at(slot, 0)->unknowns + 1);
+static void retry(struct batcher *batcher, struct slot *slot, ust_status last_reply) {
+    for (uint32_t i = 0; i < slot->batch.count; i++)
+        attempt_count(&request_at(slot, i)->lost);
+    uint32_t left = attempts_left(request_at(slot, 0)->lost, batcher->options.max_attempts);
     if (left)
         put_back(batcher, slot, left == 1 ? slot->batch.count : 1);
-    else /* not its status, which may be that of another's fault */
-        fail_batch(batcher, slot, UST_E_WORKER_LOST);
+    else
+        fail_batch(batcher, slot, last_reply);
 }
 
-static void judge(struct batcher *batcher, struct slot *slot) {
-    const ust_batcher_options *options = &batcher->options;
-    if (slot->outcome == UST_DONE)
+static void resolve(struct batcher *batcher, struct slot *slot) {
+    ust_status status = slot->status;
+    enum job_result result = result_of(slot->outcome, status);
+    /* Whether some of the requests, or their number, can be the cause. */
+    bool divisible =
+        means_poison(status) || status == UST_E_OPERATION || status == UST_E_DEVICE_MEMORY;
+    if (result == RESULT_DONE)
         answer_batch(batcher, slot);
-    else if (slot->outcome == UST_FAILED && slot->batch.count > 1 &&
-             splitting_may_cure(slot->status))
-        put_back(batcher, slot, MIN(options->parts, slot->batch.count));
-    else if (slot->outcome != UST_UNKNOWN || slot->status == UST_E_SHUTDOWN ||
-             slot->status == UST_E_CANCELLED)
-        fail_batch(batcher, slot, slot->status);
+    else if (result == RESULT_FAILED && slot->batch.count > 1 && divisible)
+        put_back(batcher, slot, MIN(batcher->options.parts, slot->batch.count));
+    else if (result == RESULT_LOST) /* not its status, which may be that of another's fault */
+        retry(batcher, slot, UST_E_WORKER_LOST);
+    else if (result == RESULT_DEVICE_GONE && slot->outcome != UST_NOT_STARTED)
+        retry(batcher, slot, status); /* a pool has other members */
     else
-        judge_unknown(batcher, slot);
+        fail_batch(batcher, slot, status);
 }
 
 static void collect(struct batcher *batcher) {
-    uint64_t ended = atomic_exchange_explicit(&batcher->ended, 0, /* from `clerk_receive` */
+    uint64_t ended = atomic_exchange_explicit(&batcher->ended, 0, /* from `on_completion` */
                                               memory_order_acquire);
     for (uint64_t left = ended & batcher->busy; left; left &= left - 1) {
         struct slot *slot = &batcher->slots[__builtin_ctzll(left)];
         if (slot->batch.count)
-            judge(batcher, slot);
+            resolve(batcher, slot);
         batcher->busy &= ~bit_of(slot->batch.slot);
         batcher->exclusive = false;
         batcher->retry_at = 0;
@@ -202,7 +229,7 @@ static void collect(struct batcher *batcher) {
 /* ---- Starting batches ---- */
 
 static struct slot *slot_for(struct batcher *batcher, const struct request *first) {
-    if (batcher->exclusive || (first->unknowns && batcher->busy))
+    if (batcher->exclusive || (first->lost.made && batcher->busy))
         return NULL;
     for (uint32_t i = 0; i < batcher->options.slots; i++)
         if (!(batcher->busy & bit_of(i)))
@@ -210,17 +237,29 @@ static struct slot *slot_for(struct batcher *batcher, const struct request *firs
     return NULL;
 }
 
-static void offer(struct batcher *batcher, struct slot *slot, const struct request *first,
-                  bool may_wait) {
+/* Leaves the slot empty if some were abandoned, since the rest may have to wait for company. */
+static void gather(struct batcher *batcher, struct slot *slot, uint64_t part, ust_duration now) {
+    uint32_t before = batcher->waiting;
     LIST_EACH (request, &batcher->queue, struct request, node) {
-        if (request->part != first->part || slot->batch.count == batcher->options.max_size)
+        if (request->part != part || slot->batch.count == batcher->options.max_size)
             break;
-        slot->requests[slot->batch.count++] = &request->message;
+        if (is_abandoned(batcher, &request->message, now))
+            drop(batcher, request, UST_E_TIMEOUT);
+        else
+            slot->requests[slot->batch.count++] = &request->message;
     }
+    if (batcher->waiting != before)
+        slot->batch.count = 0;
+}
+
+static void offer(struct batcher *batcher, struct slot *slot, bool may_wait) {
+    struct room_watch watch;
+    room_watch_begin(&watch, UST_TO(batcher->actor, 0));
     ust_status status = batcher->options.submit(batcher->options.context, &slot->batch);
+    bool will_be_told = room_watch_end(&watch);
     if (status == UST_E_FULL && may_wait) {
         slot->batch.count = 0;
-        batcher->retry_at = clock_deadline(RETRY_AFTER);
+        batcher->retry_at = will_be_told ? UST_FOREVER : clock_deadline(RETRY_AFTER);
         return;
     }
     for (uint32_t i = 0; i < slot->batch.count; i++)
@@ -231,7 +270,7 @@ static void offer(struct batcher *batcher, struct slot *slot, const struct reque
         return;
     }
     batcher->busy |= bit_of(slot->batch.slot);
-    batcher->exclusive = first->unknowns > 0;
+    batcher->exclusive = request_at(slot, 0)->lost.made > 0;
 }
 
 static bool wake_by(struct batcher *batcher, ust_duration when, ust_duration now) {
@@ -256,7 +295,9 @@ static void dispatch(struct batcher *batcher) {
         ust_duration now = clock_now();
         if (now < due && wake_by(batcher, due, now))
             return;
-        offer(batcher, slot, first, now >= due);
+        gather(batcher, slot, first->part, now);
+        if (slot->batch.count)
+            offer(batcher, slot, now >= due);
     }
 }
 
@@ -264,7 +305,7 @@ static void dispatch(struct batcher *batcher) {
 
 static ust_status start(ust_system *system, void *state) {
     struct batcher *batcher = state;
-    if (!batcher->actor.system) /* only once, since the clerk reads it from then on */
+    if (!batcher->actor.system) /* only once, since the completion actor reads it from then on */
         batcher->actor = ust_self(system);
     return UST_OK;
 }
@@ -278,29 +319,28 @@ static ust_status receive(ust_system *system, void *state, const ust_message *me
             (void)ust_reply(system, message->request, refusal, NULL, 0);
     } else if (message->type == UST_MSG_TIMER) {
         batcher->timer_at = 0;
+    } else if (message->type == UST_MSG_ROOM) {
+        batcher->retry_at = 0;
     }
     dispatch(batcher);
     return UST_OK;
 }
 
 static void stop(ust_system *system, void *state, ust_status reason) {
+    (void)system;
     struct batcher *batcher = state;
     ust_status status = reason == UST_OK || reason == UST_E_SHUTDOWN ? UST_E_SHUTDOWN : UST_E_DEAD;
     collect(batcher);
     for (uint32_t i = 0; i < batcher->options.slots; i++)
         fail_batch(batcher, &batcher->slots[i], status);
-    LIST_EACH (request, &batcher->queue, struct request, node) {
-        reply(batcher, &request->message, status, NULL, 0);
-        heap_free(&system->heap, request);
-    }
-    batcher->queue = (struct list){0};
-    batcher->waiting = 0;
-    batcher->timer_at = 0;
+    LIST_EACH (request, &batcher->queue, struct request, node)
+        drop(batcher, request, status);
+    batcher->timer_at = batcher->retry_at = 0;
 }
 
 static void release(void *state) {
     struct batcher *batcher = state;
-    (void)ust_stop(batcher->system, batcher->clerk, UST_OK);
+    (void)ust_stop(batcher->system, batcher->completions, UST_OK);
     disown(batcher);
 }
 
@@ -329,23 +369,12 @@ static ust_status read_options(ust_batcher_options *options, const ust_batcher_o
 }
 
 /* The slots' arrays of requests follow the slots. */
-static struct batcher *allocate(ust_system *system, const ust_batcher_options *options) {
-    size_t each = sizeof(struct slot) + options->max_size * sizeof(const ust_message *);
-    struct batcher *batcher = heap_zalloc(&system->heap, sizeof *batcher + options->slots * each);
-    if (batcher) {
-        batcher->system = system;
-        batcher->options = *options;
-        atomic_init(&batcher->owners, 2);
-    }
-    return batcher;
-}
-
 static void lay_out_slots(struct batcher *batcher) {
     const ust_message **requests = (const ust_message **)&batcher->slots[batcher->options.slots];
     for (uint32_t i = 0; i < batcher->options.slots; i++, requests += batcher->options.max_size)
         batcher->slots[i] =
             (struct slot){.batch = UST_INIT(ust_batch, .slot = i, .requests = requests,
-                                            .address = UST_TO(batcher->clerk, i)),
+                                            .address = UST_TO(batcher->completions, i)),
                           .requests = requests};
 }
 
@@ -357,11 +386,15 @@ ust_status ust_batcher_spawn(ust_system *system, const ust_batcher_options *opti
     ust_status status = read_options(&read, options);
     if (status)
         return status;
-    struct batcher *own = allocate(system, &read);
+    size_t each = sizeof(struct slot) + read.max_size * sizeof(const ust_message *);
+    struct batcher *own = heap_zalloc(&system->heap, sizeof *own + read.slots * each);
     if (!own)
         return refuse_plainly(UST_E_NO_MEMORY);
-    status = ust_spawn(system, UST_ACTOR(.receive = clerk_receive, .state = own, .release = disown),
-                       &own->clerk);
+    own->system = system;
+    own->options = read;
+    atomic_init(&own->owners, 2);
+    status = ust_spawn(system, UST_ACTOR(.receive = on_completion, .state = own, .release = disown),
+                       &own->completions);
     if (status) {
         heap_free(&system->heap, own);
         return status;

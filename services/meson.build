@@ -1,8 +1,8 @@
 services_sources = files(
   'batcher.c',
   'pipeline/actor.c',
+  'pipeline/callback_actor.c',
   'pipeline/flow.c',
-  'pipeline/porter.c',
   'pipeline/slot.c',
 )
 subdir('device_pool')

@@ -47,16 +47,16 @@ static void begin(struct run *run, const ust_message *message) {
     run->request = message->request;
     run->actor = ust_self(run->system);
     run->first_tag = random_identity(run);
-    ust_status status = porters_spawn(run);
+    ust_status status = callback_actors_spawn(run);
     if (status)
         flow_cut(run, 0, UST_NOT_STARTED, status, ust_explain(status));
 }
 
 /* A run that has not reached its end is cut at whatever chunk the sink has got to. */
 static void finish(struct run *run, ust_status stop_reason) {
-    porter_dismiss(&run->sink);
+    callback_actor_dismiss(&run->sink);
     flow_cut(run, run->sink.chunks, UST_NOT_STARTED, stop_reason, "the run was stopped");
-    porter_dismiss(&run->source);
+    callback_actor_dismiss(&run->source);
     unequip(run);
     run->phase = RUN_OVER;
     run->report.chunks = run->sink.chunks;
@@ -81,6 +81,8 @@ static ust_status receive(ust_system *system, void *state, const ust_message *me
         flow_on_reply(run, index, message->status);
     else if (message->type == UST_MSG_TIMER)
         run->retry_is_set = false;
+    else if (message->type == UST_MSG_ROOM)
+        run->awaits_room = false;
     else if (message->request.system)
         (void)ust_reply(system, message->request, UST_E_INVALID, NULL, 0);
     if (run->phase == RUN_IDLE)

@@ -9,6 +9,7 @@
 
 #include "base/compiler.h"
 #include "base/status.h"
+#include "gpu/job/room.h"
 #include "services/pipeline/run.h"
 
 #define RETRY_DELAY UST_US(500)
@@ -47,7 +48,7 @@ static void cut_for_callback(struct run *run, uint64_t index, ust_status status,
     flow_cut(run, index, UST_FAILED, status, why);
 }
 
-/* A porter that is still needed dies only in the system's shutdown. */
+/* A callback actor that is still needed dies only in the system's shutdown. */
 static void cut_for_refusal(struct run *run, uint64_t index, ust_status status) {
     status = status == UST_E_DEAD ? refuse_plainly(UST_E_SHUTDOWN) : status;
     flow_cut(run, index, UST_NOT_STARTED, status, ust_explain(status));
@@ -70,7 +71,7 @@ static void start_over(struct run *run, struct slot *slot) {
         cut_for_refusal(run, slot->chunk.index, status);
 }
 
-/* Nothing tells of room in the device's queue, or under the system's ceiling. */
+/* For room that nothing will announce, as under the system's ceiling, it sets a timer. */
 static void on_refusal(struct run *run, uint64_t index, ust_status status) {
     if (status == UST_E_FULL || status == UST_E_OVERLOADED) {
         status = run->retry_is_set ? UST_OK : ust_after(run->system, RETRY_DELAY, 0, NULL);
@@ -85,7 +86,10 @@ static bool submit(struct run *run, struct slot *slot) {
     uint64_t index = slot->chunk.index;
     while (index < run->end && !slot->submitted) {
         const char *blame = NULL;
+        struct room_watch watch;
+        room_watch_begin(&watch, UST_TO(run->actor, 0));
         ust_status status = slot_submit(run, slot, &blame);
+        run->awaits_room = room_watch_end(&watch) && status == UST_E_FULL && !blame;
         run->jobs += slot->submitted;
         if (blame) {
             cut_for_callback(run, index, status, blame);
@@ -93,7 +97,8 @@ static bool submit(struct run *run, struct slot *slot) {
             run->report.repeats += slot->stage != STAGE_UPLOAD;
             start_over(run, slot);
         } else if (status) {
-            on_refusal(run, index, status);
+            if (!run->awaits_room)
+                on_refusal(run, index, status);
             return false;
         }
     }
@@ -117,16 +122,17 @@ static void feed_device(struct run *run) {
 
 /* A cut interrupts the source, which may then end the input early. So the run is not cut behind a
  * chunk that is still being filled: the next reply brings another try. */
-static bool ask(struct run *run, const struct porter *porter, uint64_t index) {
-    ust_status status = porter_ask(porter, index);
+static bool ask(struct run *run, const struct callback_actor *callee, uint64_t index) {
+    ust_status status = callback_actor_ask(callee, index);
     run->requests += !status;
-    if (status && !(porter == &run->source && run->requests))
+    if (status && !(callee == &run->source && run->requests))
         on_refusal(run, index, status);
     return !status;
 }
 
 void flow_advance(struct run *run) {
-    feed_device(run);
+    if (!run->awaits_room)
+        feed_device(run);
     while (run->offered < MIN(run->asked, run->end) &&
            slot_of(run, run->offered)->stage == STAGE_SINK && ask(run, &run->sink, run->offered))
         run->offered++;
@@ -136,8 +142,8 @@ void flow_advance(struct run *run) {
 }
 
 static void on_filled(struct run *run, struct slot *slot, uint64_t index) {
-    if (slot->verdict)
-        cut_for_callback(run, index, slot->verdict, "the source failed");
+    if (slot->answer)
+        cut_for_callback(run, index, slot->answer, "the source failed");
     else if (slot->chunk.size > run->options.chunk_size)
         cut_for_callback(run, index, UST_E_INVALID, "the source set a size above chunk_size");
     else if (slot->chunk.size)
@@ -155,8 +161,8 @@ void flow_on_reply(struct run *run, uint64_t index, ust_status status) {
         cut_for_refusal(run, index, status);
     else if (slot->stage == STAGE_SOURCE)
         on_filled(run, slot, index);
-    else if (slot->verdict)
-        cut_for_callback(run, index, slot->verdict, "the sink failed");
+    else if (slot->answer)
+        cut_for_callback(run, index, slot->answer, "the sink failed");
     else
         run->delivered++;
 }
@@ -167,24 +173,26 @@ void flow_on_completion(struct run *run, uint64_t index, const ust_completion *j
     run->jobs--;
     if (index >= run->end)
         return;
-    if (slot->stage == STAGE_COMPUTE && job->outcome == UST_UNKNOWN)
-        slot->accused |= job->status == UST_E_FAULT || job->status == UST_E_DEADLINE;
-    if (job->outcome == UST_DONE) {
+    enum job_result result = result_of(job->outcome, job->status);
+    if (result == RESULT_LOST) {
+        slot->accused |= slot->stage == STAGE_COMPUTE && means_poison(job->status);
+        run->suspect_until = MAX(run->suspect_until, index + 1);
+        if (slot->alone)
+            attempt_count(&run->attempts);
+    }
+    if (result == RESULT_DONE) {
         if (++slot->stage == STAGE_SINK) {
-            run->strikes = 0;
+            run->attempts = (struct attempts){0};
             slot->accused = false;
         }
-    } else if (job->outcome == UST_FAILED) {
+    } else if (result == RESULT_FAILED) {
         cut_for_job(run, index, UST_FAILED, job);
-    } else if (job->status == UST_E_SHUTDOWN || job->status == UST_E_DEVICE_FAILED ||
-               (job->outcome == UST_NOT_STARTED && !slot_may_be_stale(run, slot))) {
+    } else if (result != RESULT_LOST &&
+               (result != RESULT_NOT_STARTED || !slot_may_be_stale(run, slot))) {
         cut_for_job(run, index, UST_NOT_STARTED, job);
-    } else if (job->outcome == UST_UNKNOWN && slot->alone &&
-               ++run->strikes >= run->options.max_attempts) {
+    } else if (!attempts_left(run->attempts, run->options.max_attempts)) {
         cut_for_job(run, index, UST_UNKNOWN, job);
     } else {
-        if (job->outcome == UST_UNKNOWN)
-            run->suspect_until = MAX(run->suspect_until, index + 1);
         run->report.repeats++;
         start_over(run, slot);
     }

@@ -1,5 +1,5 @@
-/* One run of a pipeline: the state of its actor, which two porters borrow to call the source and
- * the sink. The actor outlives them.
+/* One run of a pipeline: the state of its actor, which two callback actors borrow to call the
+ * source and the sink. The actor outlives them.
  *
  * Chunk N has slot N % slots from when the source is asked for it until the sink has taken it. A
  * slot has one job or request out at most, and takes its next step when that has succeeded. So
@@ -13,14 +13,17 @@
 
 #include <understudy/pipeline.h>
 
+#include "gpu/job/retry.h"
+
 /* The first three are jobs, and each has a stream. */
 enum stage { STAGE_UPLOAD, STAGE_COMPUTE, STAGE_DOWNLOAD, STAGE_SINK, STAGE_SOURCE };
 enum { JOB_STAGES = STAGE_SINK };
 
-/* A porter writes `chunk` and `verdict` while it has a request for them, and the actor all else. */
+/* A callback actor writes `chunk` and `answer` while it has a request for them, and the actor all
+ * else. */
 struct slot {
-    ust_chunk chunk;    /* without the device buffers */
-    ust_status verdict; /* of the source or the sink */
+    ust_chunk chunk;   /* without the device buffers */
+    ust_status answer; /* of the source or the sink */
     enum stage stage;
     bool submitted; /* the stage's job */
     bool alone;     /* no other job of the run could be beside it */
@@ -29,8 +32,9 @@ struct slot {
     uint64_t faults; /* the device's, just before the device buffers were asked for */
 };
 
-/* From its spawn until it posts `gone`, the porter alone writes `chunks`, `bytes` and `done`. */
-struct porter {
+/* From its spawn until it posts `gone`, the callback actor alone writes `chunks`, `bytes` and
+ * `done`. */
+struct callback_actor {
     struct run *run;
     ust_actor actor;
     sem_t gone;
@@ -50,15 +54,15 @@ struct run {
     enum { RUN_IDLE, RUN_FLOWING, RUN_CUT, RUN_OVER } phase;
     ust_request request;
     size_t report_size; /* as its asker knows the struct */
-    struct porter source, sink;
+    struct callback_actor source, sink;
     /* Counts of chunks: taken by the sink <= offered to it <= asked of the source. */
     uint64_t delivered, offered, asked;
-    uint64_t end;           /* the first chunk not to be delivered; `report` says why */
-    uint64_t suspect_until; /* chunks before this one run one at a time */
-    uint32_t strikes;       /* runs alone that were cut short, since a result last came back */
-    uint32_t jobs;          /* submitted and not completed */
-    uint32_t requests;      /* made of the porters and not answered */
-    bool retry_is_set;
+    uint64_t end;             /* the first chunk not to be delivered; `report` says why */
+    uint64_t suspect_until;   /* chunks before this one run one at a time */
+    struct attempts attempts; /* runs alone that were lost, since a result last came back */
+    uint32_t jobs;            /* submitted and not completed */
+    uint32_t requests;        /* made of the callback actors and not answered */
+    bool retry_is_set, awaits_room;
     ust_pipeline_report report;
     struct slot slots[UST_MAX_PIPELINE_SLOTS];
 };
@@ -83,11 +87,11 @@ bool slot_may_be_stale(const struct run *run, const struct slot *slot);
  * fault instead, `blame` gets words for that. */
 ust_status slot_submit(const struct run *run, struct slot *slot, const char **blame);
 
-/* porter.c */
-ust_status porters_spawn(struct run *run);
-ust_status porter_ask(const struct porter *porter, uint64_t index);
+/* callback_actor.c */
+ust_status callback_actors_spawn(struct run *run);
+ust_status callback_actor_ask(const struct callback_actor *callee, uint64_t index);
 /* Blocks until its callback has returned for the last time. */
-void porter_dismiss(struct porter *porter);
+void callback_actor_dismiss(struct callback_actor *callee);
 
 /* flow.c */
 /* Starts all that can start. */

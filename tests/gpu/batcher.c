@@ -85,9 +85,12 @@ static void start_batcher(const ust_batcher_options *options) {
 /* Only a full batch goes. */
 #define START_FULL(size, ...) START(.max_size = size, .max_wait = UST_FOREVER, __VA_ARGS__)
 
+static ust_duration timeout = UST_FOREVER;
+static ust_ticket latest_ticket;
+
 static uint32_t ask(struct part part, size_t size) {
     part.digit = asked++;
-    assert_ok(ust_inbox_ask(caller, batcher, 0, &part, size, UST_FOREVER, part.digit, NULL));
+    assert_ok(ust_inbox_ask(caller, batcher, 0, &part, size, timeout, part.digit, &latest_ticket));
     return part.digit;
 }
 #define ASK(...) ask((struct part){__VA_ARGS__}, sizeof(struct part))
@@ -175,6 +178,43 @@ HOST_TEST(a_batcher_waits_while_the_device_is_full_of_its_own_jobs) {
     wait_until(refusals);
     records[held].released = 1;
     expect_replies(0, 8, UST_OK);
+}
+
+HOST_TEST(a_batcher_runs_no_request_whose_caller_has_timed_out_or_cancelled) {
+    START_FULL(2, .slots = 1);
+    uint32_t held = ASK(.hold = 1);
+    ASK();
+    uint32_t patient = ASK();
+    ASK(.deed = ILLEGAL_ADDRESS);
+    assert_ok(ust_inbox_cancel(caller, latest_ticket));
+    timeout = UST_MS(1);
+    expect_status(reply_to(ASK(.deed = ILLEGAL_ADDRESS)), UST_E_TIMEOUT);
+    timeout = UST_FOREVER;
+    records[held].released = 1;
+    expect_ok(reply_to(held));
+    catch_up();
+    expect_number(batches, 1); /* the one that is left waits for company */
+    expect_ok(reply_to(ASK()));
+    expect_ok(reply_to(patient));
+    expect_number(info().faults, 0);
+}
+
+HOST_TEST(abandoned_requests_keep_no_other_out_of_a_batcher) {
+    START_FULL(2, .slots = 1, .max_waiting = 4);
+    uint32_t held = ASK(.hold = 1);
+    ASK();
+    for (int i = 0; i < 4; i++) {
+        ASK();
+        ust_ticket queued = latest_ticket;
+        catch_up();
+        assert_ok(ust_inbox_cancel(caller, queued));
+    }
+    uint32_t first = ASK(), second = ASK();
+    catch_up();
+    records[held].released = 1;
+    expect_ok(reply_to(first));
+    expect_ok(reply_to(second));
+    expect_number(batches, 2);
 }
 
 static void poison_two_of_a_batch(void) {
