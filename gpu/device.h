@@ -15,6 +15,7 @@
 
 #include "actor/lifecycle/child.h"
 #include "gpu/failure.h"
+#include "gpu/job/room.h"
 #include "gpu/overlap.h"
 #include "gpu/resource.h"
 #include "gpu/worker.h"
@@ -60,6 +61,7 @@ enum tree_phase { TREE_DOWN, TREE_UP, TREE_RETIRING };
 struct ust_device {
     /* Constant once open. */
     struct attachment attachment;
+    struct room room;
     ust_system *system;
     uint64_t id;
     ust_device_options options;

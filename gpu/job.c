@@ -126,6 +126,7 @@ void job_end(ust_device *device, struct job *job, ust_outcome outcome,
         device->probe = NULL;
     if (job->origin != JOB_OF_WARM_UP)
         device->info.pending--;
+    room_announce(&device->room, device->system);
     device->restore_jobs -= job->origin == JOB_OF_RESTORE;
     if (outcome == UST_UNKNOWN || (failure && job->origin == JOB_OF_RESTORE) ||
         (failure && job->wire->fills_sealed && job->attempts))
@@ -190,8 +191,10 @@ static ust_status accept_job(ust_device *device, ust_stream stream, const ust_jo
     ust_status status = lane_find(device, stream, &lane);
     if (status)
         return status;
-    if (device->info.pending >= device->options.max_pending && !restores)
+    if (device->info.pending >= device->options.max_pending && !restores) {
+        room_refuse(&device->room, device->system);
         return UST_E_FULL;
+    }
     if ((status = job_encode(device, given, &job)))
         return status;
     if ((status = completion_create(device->system, address, longest_name(job) + DETAIL_ROOM,

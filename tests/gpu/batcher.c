@@ -2,7 +2,7 @@
  * each. The answer is the part's digit, which is also the request's tag. */
 #include <understudy/batcher.h>
 
-#include "gpu/rig/rig.h"
+#include "gpu/rig/cue.h"
 #include "support/ledger.h"
 
 enum { SLOTS = 3, BATCH = 16, REQUESTS = 256, TOO_SMALL = UST_E_USER, NO_ANSWER, UNLUCKY = 255 };
@@ -215,6 +215,20 @@ HOST_TEST(abandoned_requests_keep_no_other_out_of_a_batcher) {
     expect_ok(reply_to(first));
     expect_ok(reply_to(second));
     expect_number(batches, 2);
+}
+
+HOST_TEST(a_batcher_is_told_when_a_full_device_has_room_and_does_not_ask_meanwhile) {
+    OPEN(.max_pending = 1);
+    START_FULL(2, .slots = 1);
+    uint64_t other = HOLD();
+    ask_innocently(2);
+    timeout = UST_MS(20); /* many times what a poll would wait */
+    expect_status(reply_to(ASK()), UST_E_TIMEOUT);
+    timeout = UST_FOREVER;
+    catch_up();
+    expect_number(refusals, 1);
+    release(other);
+    expect_replies(0, 2, UST_OK);
 }
 
 static void poison_two_of_a_batch(void) {
