@@ -24,6 +24,8 @@ struct backend_kernel {
     void *function;
     struct native_module *native; /* if it is an operation, which no backend sees */
     uint32_t max_threads, max_shared;
+    ust_dim3 cluster;     /* of blocks, or zeroes */
+    bool has_clusters;    /* a graph's node keeps the clusters that it was made with */
     uint32_t param_count; /* may be above UST_MAX_ARGS */
     uint32_t param_sizes[UST_MAX_ARGS];
 };
@@ -98,6 +100,7 @@ struct graph_ops {
 /* Addresses are the device's. `detail` has DETAIL_SIZE bytes, for what more there is to say. */
 struct backend_ops {
     ust_backend kind;
+    bool stalls; /* unpin, module_load and module_unload hold up all streams until they are idle */
     const struct event_ops *events;
     const struct graph_ops *graphs;
     struct backend_error (*explain)(const struct backend *backend, int error);

@@ -1,6 +1,7 @@
 /* The `cuda` backend: the driver API on the device's primary context. Raw errors are CUresults. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "base/compiler.h"
@@ -56,6 +57,7 @@ static ust_status status_of(int error) {
     case CUDA_ERROR_NOT_FOUND:
         return UST_E_NOT_FOUND;
     case CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES:
+    case CUDA_ERROR_INVALID_CLUSTER_SIZE:
         return UST_E_BAD_SHAPE;
     case CUDA_ERROR_NO_DEVICE:
     case CUDA_ERROR_INVALID_DEVICE:
@@ -260,6 +262,36 @@ static int free_on(struct backend *backend, struct backend_stream *stream, uint6
 
 /* ---- Modules ---- */
 
+/* Loading one later would stall every stream again. One that fails does so again when sought. */
+static void load_functions(const struct driver *cu, CUmodule module) {
+    unsigned count = 0;
+    CUfunction *functions = cu->ModuleGetFunctionCount(&count, module) || !count
+                                ? NULL
+                                : (CUfunction *)calloc(count, sizeof(CUfunction));
+    if (functions && !cu->ModuleEnumerateFunctions(functions, count, module))
+        for (unsigned i = 0; i < count; i++)
+            cu->FuncLoad(functions[i]);
+    free((void *)functions);
+}
+
+/* PTX and cubins name the toolkit that made them. `image` ends with a zero. */
+static void blame_versions(const struct driver *cu, const char *image, size_t size, char *detail) {
+    static const char mark[] = "Cuda compilation tools, release ";
+    const char *found = memmem(image, size, mark, strlen(mark));
+    char *dot = NULL;
+    long major = found ? strtol(found + strlen(mark), &dot, 10) : 0;
+    long minor = dot && *dot == '.' ? strtol(dot + 1, NULL, 10) : 0;
+    int driver = 0;
+    if (cu->DriverGetVersion(&driver) || major < driver / 1000 ||
+        (major == driver / 1000 && minor <= driver % 1000 / 10))
+        return;
+    char log[DETAIL_SIZE - 128];
+    snprintf(log, sizeof log, "%s", detail);
+    snprintf(detail, DETAIL_SIZE,
+             "it was compiled by CUDA %ld.%ld, and the driver is for CUDA %d.%d\n%s", major, minor,
+             driver / 1000, driver % 1000 / 10, log);
+}
+
 static int module_load(struct backend *backend, int fd, size_t size, void **module, char *detail) {
     void *image = mmap(NULL, size + 1, PROT_READ, MAP_SHARED, fd, 0);
     if (image == MAP_FAILED)
@@ -270,8 +302,11 @@ static int module_load(struct backend *backend, int fd, size_t size, void **modu
     CUresult result = CUDA_ERROR_INVALID_IMAGE;
     if (image_is_cut_short(image, size))
         snprintf(detail, DETAIL_SIZE, "the image is cut short");
-    else
-        result = backend->cu.ModuleLoadDataEx(&loaded, image, COUNT_OF(options), options, values);
+    else if (!(result = backend->cu.ModuleLoadDataEx(&loaded, image, COUNT_OF(options), options,
+                                                     values)))
+        load_functions(&backend->cu, loaded);
+    else if (status_of((int)result) == UST_E_BAD_MODULE)
+        blame_versions(&backend->cu, image, size, detail);
     munmap(image, size + 1);
     *module = loaded;
     return (int)result;
@@ -281,24 +316,30 @@ static void module_unload(struct backend *backend, void *module) {
     backend->cu.ModuleUnload(module);
 }
 
+static uint32_t function_attribute(const struct backend *backend, CUfunction function,
+                                   CUfunction_attribute which) {
+    int value = 0;
+    backend->cu.FuncGetAttribute(&value, which, function);
+    return (uint32_t)value;
+}
+
 static int kernel_find(struct backend *backend, void *module, const char *name,
                        struct backend_kernel *kernel) {
     const struct driver *cu = &backend->cu;
     CUfunction function = NULL;
-    int threads = 0;
-    int fixed_shared = 0;
     CUresult result = cu->ModuleGetFunction(&function, module, name);
-    if (result || (result = cu->FuncLoad(function)) || /* or the first launch would load it */
-        (result =
-             cu->FuncGetAttribute(&threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function)) ||
-        (result =
-             cu->FuncGetAttribute(&fixed_shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function)))
+    if (result || (result = cu->FuncLoad(function)))
         return (int)result;
+#define ITS(which) function_attribute(backend, function, CU_FUNC_ATTRIBUTE_##which)
     *kernel = (struct backend_kernel){
         .function = function,
-        .max_threads = (uint32_t)threads,
+        .max_threads = ITS(MAX_THREADS_PER_BLOCK),
         .max_shared = attribute(backend, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) -
-                      (uint32_t)fixed_shared};
+                      ITS(SHARED_SIZE_BYTES),
+        .cluster = {ITS(REQUIRED_CLUSTER_WIDTH), ITS(REQUIRED_CLUSTER_HEIGHT),
+                    ITS(REQUIRED_CLUSTER_DEPTH)}};
+    kernel->has_clusters = kernel->cluster.x || ITS(CLUSTER_SIZE_MUST_BE_SET);
+#undef ITS
     size_t offset = 0;
     size_t size = 0;
     for (; cu->FuncGetParamInfo(function, kernel->param_count, &offset, &size) == CUDA_SUCCESS;
@@ -376,6 +417,7 @@ static void slab_unmap(struct backend *backend, uint64_t address, size_t size) {
 
 const struct backend_ops cuda_backend = {
     .kind = UST_BACKEND_CUDA,
+    .stalls = true,
     .events = &cuda_events,
     .graphs = &cuda_graphs,
     .explain = explain,

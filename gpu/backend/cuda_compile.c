@@ -10,7 +10,11 @@
 #include "base/compiler.h"
 #include "gpu/backend/cuda_context.h"
 
-enum { INVALID_OPTION = 5 };
+enum {
+    OLDEST_MAJOR = 12,
+    NEWEST_MAJOR = 13 /* that is sought by name */,
+    MOST_ARCHITECTURES = 128
+};
 
 struct product {
     int (*size)(void *program, size_t *size);
@@ -18,34 +22,99 @@ struct product {
 };
 
 struct nvrtc {
+    int (*version)(int *major, int *minor);
+    int (*architecture_count)(int *count);
+    int (*architectures)(int *into);
     int (*create)(void **program, const char *source, const char *name, int header_count,
                   const char *const *headers, const char *const *header_names);
     int (*compile)(void *program, int option_count, const char *const *options);
     struct product log, cubin, ptx;
+
+    int major, minor;
+    int architecture; /* the highest that it has and the card runs, or 0 */
+    char folder[PATH_MAX];
 };
 
-static void *open_library(void) {
-    static const char *const names[] = {"libnvrtc.so", "libnvrtc.so.13", "libnvrtc.so.12"};
-    const char *toolkits[] = {"", getenv("CUDA_HOME"), getenv("CUDA_PATH"), "/usr/local/cuda"};
-    void *library = NULL;
-    for (size_t i = 0; i < COUNT_OF(toolkits); i++) {
-        for (size_t k = 0; toolkits[i] && !library && k < COUNT_OF(names); k++) {
-            char path[PATH_MAX];
-            snprintf(path, sizeof path, "%s%s%s", toolkits[i], i ? "/lib64/" : "", names[k]);
-            library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-        }
-    }
-    return library;
+/* Leaves `nvrtc` as it was if there is no such library. */
+static bool load(struct nvrtc *nvrtc, const char *path, int card) {
+    struct nvrtc its = {0};
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    Dl_info file;
+    int count = 0;
+    int listed[MOST_ARCHITECTURES];
+#define FIND(field, name) (its.field = (__typeof__(its.field))dlsym(library, "nvrtc" name))
+    if (!(library && FIND(version, "Version") && FIND(architecture_count, "GetNumSupportedArchs") &&
+          FIND(architectures, "GetSupportedArchs") && FIND(create, "CreateProgram") &&
+          FIND(compile, "CompileProgram") && FIND(log.size, "GetProgramLogSize") &&
+          FIND(log.get, "GetProgramLog") && FIND(cubin.size, "GetCUBINSize") &&
+          FIND(cubin.get, "GetCUBIN") && FIND(ptx.size, "GetPTXSize") && FIND(ptx.get, "GetPTX")) ||
+        its.version(&its.major, &its.minor) || its.architecture_count(&count) ||
+        count > MOST_ARCHITECTURES || its.architectures(listed))
+        return false;
+#undef FIND
+    for (int i = 0; i < count; i++)
+        if (listed[i] <= card)
+            its.architecture = MAX(its.architecture, listed[i]);
+    if (dladdr(dlsym(library, "nvrtcVersion"), &file) && realpath(file.dli_fname, its.folder))
+        *strrchr(its.folder, '/') = '\0';
+    *nvrtc = its;
+    return true;
 }
 
-static bool load(struct nvrtc *nvrtc) {
-    void *library = open_library();
-#define FIND(field, name) (nvrtc->field = (__typeof__(nvrtc->field))dlsym(library, "nvrtc" name))
-    return library && FIND(create, "CreateProgram") && FIND(compile, "CompileProgram") &&
-           FIND(log.size, "GetProgramLogSize") && FIND(log.get, "GetProgramLog") &&
-           FIND(cubin.size, "GetCUBINSize") && FIND(cubin.get, "GetCUBIN") &&
-           FIND(ptx.size, "GetPTXSize") && FIND(ptx.get, "GetPTX");
-#undef FIND
+/* Whether one of this name suits the card. */
+static bool search(struct nvrtc *nvrtc, const char *name, int card) {
+    const char *toolkits[] = {"", getenv("CUDA_HOME"), getenv("CUDA_PATH"), "/usr/local/cuda"};
+    for (size_t i = 0; i < COUNT_OF(toolkits); i++) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s%s%s", toolkits[i] ? toolkits[i] : "", i ? "/lib64/" : "",
+                 name);
+        if (toolkits[i] && load(nvrtc, path, card) && nvrtc->architecture)
+            return true;
+    }
+    return false;
+}
+
+/* A driver may refuse the work of a later major version, so those come last. If none suits the
+ * card, the last is kept. */
+static void choose(struct nvrtc *nvrtc, int card) {
+    struct driver driver;
+    int version = NEWEST_MAJOR * 1000;
+    char name[DETAIL_SIZE];
+    if (!driver_load(&driver, name, sizeof name))
+        driver.DriverGetVersion(&version);
+    int own = version / 1000;
+    for (int step = 0; step <= MAX(own, NEWEST_MAJOR) - OLDEST_MAJOR; step++) {
+        snprintf(name, sizeof name, "libnvrtc.so.%d",
+                 own - step >= OLDEST_MAJOR ? own - step : OLDEST_MAJOR + step);
+        if (search(nvrtc, name, card))
+            return;
+    }
+    search(nvrtc, "libnvrtc.so", card);
+}
+
+/* NVRTC opens this by its bare name, which finds it only if it is on the library path or loaded. */
+static void load_builtins(const struct nvrtc *nvrtc) {
+    char path[PATH_MAX + 64];
+    snprintf(path, sizeof path, "%s/libnvrtc-builtins.so.%d.%d", nvrtc->folder, nvrtc->major,
+             nvrtc->minor);
+    (void)dlopen(path, RTLD_NOW | RTLD_LOCAL);
+}
+
+/* Those of its own toolkit if they are there: as NVIDIA lays it out, or pip, or a distribution. */
+static bool find_headers(const struct nvrtc *nvrtc, char *folder, size_t size) {
+    const char *places[][2] = {{nvrtc->folder, "/.."},    {nvrtc->folder, "/../../cuda_runtime"},
+                               {nvrtc->folder, "/../.."}, {getenv("CUDA_HOME"), ""},
+                               {getenv("CUDA_PATH"), ""}, {"/usr/local/cuda", ""}};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        if (places[i][0] &&
+            snprintf(folder, size, "%s%s/include/cuda_fp16.h", places[i][0], places[i][1]) <
+                (int)size &&
+            !access(folder, R_OK)) {
+            *strrchr(folder, '/') = '\0';
+            return true;
+        }
+    }
+    return false;
 }
 
 /* Returns whether there was any. Text is written without its final zero. */
@@ -74,31 +143,47 @@ static bool names_architecture(const struct compilation *compilation) {
     return false;
 }
 
-/* For the card, or as PTX if this NVRTC is older than the card. The process ends after this. */
+/* For the card, or as PTX if this NVRTC does not know it. The process ends after this. */
 void cuda_compile(const struct compilation *compilation) {
-    struct nvrtc nvrtc;
-    if (!load(&nvrtc)) {
+    struct nvrtc nvrtc = {0};
+    int card = (int)strtol(compilation->capability, NULL, 10);
+    choose(&nvrtc, card);
+    if (!nvrtc.compile) {
         fputs("NVRTC is not installed: there is no libnvrtc.so on the library path, or in lib64 of "
               "$CUDA_HOME, $CUDA_PATH or /usr/local/cuda\n",
               stderr);
         return;
     }
-    char architecture[32];
-    const char *options[UST_MAX_SOURCE_OPTIONS + 1];
+    if (!nvrtc.architecture) {
+        fprintf(stderr, "the card, of compute capability %d.%d, is too old for NVRTC %d.%d\n",
+                card / 10, card % 10, nvrtc.major, nvrtc.minor);
+        return;
+    }
+    load_builtins(&nvrtc);
+
+    char headers[PATH_MAX];
+    char own[3][PATH_MAX + 16];
+    const char *options[UST_MAX_SOURCE_OPTIONS + COUNT_OF(own)];
     int count = (int)compilation->option_count;
-    snprintf(architecture, sizeof architecture, "-arch=sm_%s", compilation->capability);
     memcpy(options, compilation->options, compilation->option_count * sizeof(char *));
-    options[count] = architecture;
+    if (!names_architecture(compilation)) {
+        snprintf(own[0], sizeof own[0], "-arch=%s_%d",
+                 nvrtc.architecture == card ? "sm" : "compute", nvrtc.architecture);
+        options[count++] = own[0];
+    }
+    if (find_headers(&nvrtc, headers, sizeof headers)) {
+        snprintf(own[1], sizeof own[1], "-I%s", headers);
+        snprintf(own[2], sizeof own[2], "-I%s/cccl", headers);
+        options[count++] = own[1];
+        options[count++] = own[2];
+    }
     char *source = read_source(compilation->source_fd);
     void *program = NULL;
-    int result = INVALID_OPTION;
-    for (int own = !names_architecture(compilation); source && own >= 0 && result == INVALID_OPTION;
-         own--)
-        if (!(result = nvrtc.create(&program, source, compilation->name, 0, NULL, NULL)))
-            result = nvrtc.compile(program, count + own, options);
+    bool compiled = source && !nvrtc.create(&program, source, compilation->name, 0, NULL, NULL) &&
+                    !nvrtc.compile(program, count, options);
     free(source);
     if (program)
         write_out(program, nvrtc.log, true, STDERR_FILENO);
-    if (!result && !write_out(program, nvrtc.cubin, false, compilation->image_fd))
+    if (compiled && !write_out(program, nvrtc.cubin, false, compilation->image_fd))
         write_out(program, nvrtc.ptx, true, compilation->image_fd);
 }

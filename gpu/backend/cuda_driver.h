@@ -9,6 +9,7 @@
 /* Each is asked for at the version of its typedef, since later ones change signatures. */
 #define DRIVER_FUNCTIONS(X)                \
     X(GetErrorName, 6000)                  \
+    X(DriverGetVersion, 2020)              \
     X(Init, 2000)                          \
     X(DeviceGetCount, 2000)                \
     X(DeviceGet, 2000)                     \
@@ -48,6 +49,8 @@
     X(ModuleLoadDataEx, 2010)              \
     X(ModuleUnload, 2000)                  \
     X(ModuleGetFunction, 2000)             \
+    X(ModuleGetFunctionCount, 12040)       \
+    X(ModuleEnumerateFunctions, 12040)     \
     X(FuncLoad, 12040)                     \
     X(FuncGetAttribute, 2020)              \
     X(FuncSetAttribute, 9000)              \

@@ -16,12 +16,21 @@
 /* The limits are a current card's, so that a shape which runs here runs there. */
 enum { MAX_THREADS = 1024, MAX_SHARED = 227 << 10, ALIGNMENT = 256 };
 
+/* Those that the calls in this backend can give. */
+static const char *errno_name(int error) {
+#define NAME(code) [code] = #code
+    static const char *const names[] = {NAME(EPERM),  NAME(ENOENT), NAME(ENOEXEC), NAME(EBADF),
+                                        NAME(EAGAIN), NAME(ENOMEM), NAME(EACCES),  NAME(EINVAL),
+                                        NAME(ENFILE), NAME(EMFILE), NAME(EFBIG),   NAME(ENOSPC)};
+#undef NAME
+    return (size_t)error < COUNT_OF(names) && names[error] ? names[error] : "an unknown error";
+}
+
 static struct backend_error explain(const struct backend *backend, int error) {
     (void)backend;
     if (error >= CRASH_SIGNAL)
         return (struct backend_error){.status = UST_E_FAULT, .name = crash_name(error)};
-    const char *name = strerrorname_np(error);
-    struct backend_error known = {.status = UST_E_DRIVER, .name = name ? name : "an unknown error"};
+    struct backend_error known = {.status = UST_E_DRIVER, .name = errno_name(error)};
     if (error == ENOMEM)
         known.status = UST_E_DEVICE_MEMORY;
     else if (error == ENOEXEC)

@@ -38,11 +38,21 @@ static bool elf_is_cut_short(const unsigned char *image, size_t size) {
     return false;
 }
 
+static struct fatbin_header fatbin_header_of(const void *image, size_t size) {
+    struct fatbin_header header = {0};
+    memcpy(&header, image, size < sizeof header ? size : sizeof header);
+    return header;
+}
+
+size_t image_fatbin_entries(const void *image, size_t size) {
+    struct fatbin_header header = fatbin_header_of(image, size);
+    return header.magic == FATBIN_MAGIC ? header.header_size : 0;
+}
+
 bool image_is_cut_short(const void *image, size_t size) {
     if (image_is_elf(image, size))
         return elf_is_cut_short(image, size);
-    struct fatbin_header header = {0};
-    memcpy(&header, image, size < sizeof header ? size : sizeof header);
+    struct fatbin_header header = fatbin_header_of(image, size);
     return header.magic == FATBIN_MAGIC &&
            (size < sizeof header || beyond(header.header_size, header.body_size, size));
 }

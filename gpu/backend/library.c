@@ -12,7 +12,8 @@
 
 #include "base/fd.h"
 #include "gpu/backend/backend.h"
-#include "gpu/backend/image.h"
+#include "gpu/backend/unique.h"
+#include "gpu/ipc/descriptor.h"
 
 struct library {
     void *handle;
@@ -20,16 +21,13 @@ struct library {
     char path[48];
 };
 
-static int check_image(int fd, size_t size, char *detail) {
-    void *image = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
-    if (image == MAP_FAILED)
-        return errno;
+static int check_image(struct bytes image, char *detail) {
     const char *flaw = NULL;
-    if (image_is_elf(image, size) && image_is_cut_short(image, size))
+    if (image_is_elf(image.data, image.size) && image_is_cut_short(image.data, image.size))
         flaw = "it is not the whole of a shared object";
-    else if (!image_is_elf(image, size) || ((const Elf64_Ehdr *)image)->e_type != ET_DYN)
+    else if (!image_is_elf(image.data, image.size) ||
+             ((const Elf64_Ehdr *)(const void *)image.data)->e_type != ET_DYN)
         flaw = "the host backend takes a shared object, as `cc -shared -fPIC` makes";
-    munmap(image, size);
     if (flaw)
         snprintf(detail, DETAIL_SIZE, "%s", flaw);
     return flaw ? ENOEXEC : 0;
@@ -44,16 +42,16 @@ static void name_descriptor(struct library *library) {
              library->fd);
 }
 
-int library_open(int fd, size_t size, struct library **opened, char *detail) {
-    int error = check_image(fd, size, detail);
-    if (error)
-        return error;
+/* Takes over `fd`, which is -1 after a call that has set errno. */
+static int load(int fd, struct library **opened, char *detail) {
+    if (fd < 0)
+        return errno;
     struct library *library = malloc(sizeof *library);
-    if (!library || (library->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0) {
-        error = library ? errno : ENOMEM;
-        free(library);
-        return error;
+    if (!library) {
+        fd_close(&fd);
+        return ENOMEM;
     }
+    library->fd = fd;
     name_descriptor(library);
     if ((library->handle = dlopen(library->path, RTLD_NOW | RTLD_LOCAL))) {
         *opened = library;
@@ -63,6 +61,53 @@ int library_open(int fd, size_t size, struct library **opened, char *detail) {
     fd_close(&library->fd);
     free(library);
     return ENOEXEC;
+}
+
+/* A copy that only loads what the image needs, or else one that has its own data. -1 sets errno. */
+static int changed_copy(struct bytes image, bool only_needs, const struct library *needs) {
+    int fd = memfd_of_bytes("understudy-module", image.data, image.size);
+    struct bytes copy = {fd < 0 ? NULL : memfd_map(fd, image.size), image.size};
+    if (!copy.data) {
+        fd_close(&fd);
+        errno = ENOMEM;
+        return -1;
+    }
+    if (only_needs)
+        unique_keep_only_needs(copy);
+    else
+        unique_make_own(copy, needs ? needs->handle : NULL);
+    munmap(copy.data, copy.size);
+    return fd;
+}
+
+/* Its libraries cannot be loaded first if they call it, and then they bind to what it has. */
+static int load_with_own_data(struct bytes image, struct library **opened, char *detail) {
+    struct library *needs = NULL;
+    int error = load(changed_copy(image, true, NULL), &needs, detail);
+    *detail = '\0';
+    if (!error || error == ENOEXEC)
+        error = load(changed_copy(image, false, needs), opened, detail);
+    if (needs)
+        library_close(needs);
+    return error;
+}
+
+int library_open(int fd, size_t size, struct library **opened, char *detail) {
+    struct bytes image = {mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0), size};
+    if (image.data == MAP_FAILED)
+        return errno;
+    struct library *library = NULL;
+    int error = check_image(image, detail);
+    if (!error)
+        error = unique_any(image) ? load_with_own_data(image, &library, detail)
+                                  : load(fcntl(fd, F_DUPFD_CLOEXEC, 0), &library, detail);
+    munmap(image.data, size);
+    if (library && !unique_constants_hold(library->handle, detail, DETAIL_SIZE)) {
+        library_close(library);
+        return ENOEXEC;
+    }
+    *opened = library;
+    return error;
 }
 
 void library_close(struct library *library) {

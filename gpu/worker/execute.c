@@ -30,6 +30,14 @@ static bool is_host(const struct execution *run, const struct wire_arg *arg) {
     return arg->slot != SLOT_SCRATCH && run->server->objects[arg->slot].kind == RESOURCE_HOST;
 }
 
+static int allocate(const struct execution *run, size_t size, uint64_t *address) {
+    struct server *server = run->server;
+    int raw = server->ops->alloc(server->backend, run->stream, size, address);
+    return raw && deferred_release(server)
+               ? server->ops->alloc(server->backend, run->stream, size, address)
+               : raw;
+}
+
 /* The driver would make a copy between host buffers on this thread, after waiting for the stream.
  */
 static int copy_by_way_of_card(const struct execution *run, uint64_t to, uint64_t from,
@@ -37,7 +45,7 @@ static int copy_by_way_of_card(const struct execution *run, uint64_t to, uint64_
     const struct backend_ops *ops = run->server->ops;
     struct backend *backend = run->server->backend;
     uint64_t staging = 0;
-    int raw = ops->alloc(backend, run->stream, size, &staging);
+    int raw = allocate(run, size, &staging);
     if (raw)
         return raw;
     if (!(raw = ops->copy(backend, run->stream, staging, from, size)))
@@ -111,8 +119,7 @@ static int queue_steps(const struct execution *run, const struct wire_job *job) 
 static int queue_job(struct execution *run, const struct wire_job *job) {
     const struct backend_ops *ops = run->server->ops;
     struct backend *backend = run->server->backend;
-    int raw =
-        job->scratch_size ? ops->alloc(backend, run->stream, job->scratch_size, &run->scratch) : 0;
+    int raw = job->scratch_size ? allocate(run, job->scratch_size, &run->scratch) : 0;
     if (raw) {
         snprintf(run->cell->reason, REASON_SIZE, "for %zu bytes of scratch",
                  (size_t)job->scratch_size);
@@ -189,6 +196,9 @@ static bool claim(struct server *server, const struct wire_job *first, uint32_t 
     }
     lane->issued += count;
     server->busy_lanes |= (uint64_t)1 << first->lane;
+    if (!server->unflushed_lanes)
+        atomic_store(&server->channel->holds_output, 1);
+    server->unflushed_lanes |= (uint64_t)1 << first->lane;
     return true;
 }
 

@@ -14,6 +14,10 @@ static bool within(ust_dim3 size, ust_dim3 limit) {
     return size.x <= limit.x && size.y <= limit.y && size.z <= limit.z;
 }
 
+static bool divides(ust_dim3 part, ust_dim3 whole) {
+    return !(whole.x % MAX(part.x, 1) || whole.y % MAX(part.y, 1) || whole.z % MAX(part.z, 1));
+}
+
 ust_status launch_check(const struct server *server, const struct wire_step *step, char *reason) {
     const struct backend_kernel *kernel = server->objects[step->kernel].handle;
     const struct backend_facts *facts = &server->facts;
@@ -39,6 +43,9 @@ ust_status launch_check(const struct server *server, const struct wire_step *ste
              step->block.x * step->block.y * step->block.z > kernel->max_threads)
         snprintf(reason, REASON_SIZE, "a block has at most %u threads, within %ux%ux%u",
                  kernel->max_threads, facts->max_block.x, facts->max_block.y, facts->max_block.z);
+    else if (kernel->has_clusters && !divides(kernel->cluster, step->grid))
+        snprintf(reason, REASON_SIZE, "the grid must be whole clusters of %ux%ux%u blocks",
+                 kernel->cluster.x, kernel->cluster.y, kernel->cluster.z);
     else if (step->shared_bytes > kernel->max_shared)
         snprintf(reason, REASON_SIZE, "a block has at most %u bytes of dynamic shared memory",
                  kernel->max_shared);
@@ -81,7 +88,8 @@ bool launch_as_graph(struct server *server, struct server_lane *lane,
         if (launch_check(server, step, reason))
             return false;
         const struct backend_launch *launch = prepare(server, step, 0, &prepared);
-        if ((!*graph && ops->create(server->backend, launch, count, graph)) ||
+        if (launch->kernel->has_clusters ||
+            (!*graph && ops->create(server->backend, launch, count, graph)) ||
             ops->set(server->backend, *graph, i, launch))
             return false;
     }

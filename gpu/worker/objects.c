@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "gpu/backend/crash.h"
+#include "gpu/backend/variables.h"
 #include "gpu/ipc/descriptor.h"
 #include "gpu/worker/server.h"
 
@@ -67,6 +68,8 @@ static int create_stream(struct server *server, uint64_t index) {
 
 static int create_module(struct server *server, int fd, struct object *object,
                          struct response *response) {
+    deferred_release(server); /* the streams stall here in any case */
+    response->variables = variables_of(fd, object->size);
     if (native_is_module(fd, object->size))
         return native_load(server, fd, object, response);
     return server->ops->module_load(server->backend, fd, object->size, &object->handle,
@@ -164,20 +167,18 @@ static void drop(struct server *server, struct object *object) {
     struct backend *backend = server->backend;
     switch (object->kind) {
     case RESOURCE_MODULE:
-        launch_forget_graphs(server); /* they may name its kernels */
         server_mark_hook(server, true);
         if (object->native)
             native_unload(server, object->native);
         else
-            ops->module_unload(backend, object->handle);
+            deferred_add(server, object);
         server_mark_hook(server, false);
         break;
     case RESOURCE_KERNEL:
         free(object->handle);
         break;
     case RESOURCE_HOST:
-        ops->unpin(backend, object->handle);
-        munmap(object->handle, object->size);
+        deferred_add(server, object);
         break;
     case RESOURCE_DEVICE:
         ops->free(backend, server->allocations, object->address);
@@ -192,23 +193,29 @@ static void drop(struct server *server, struct object *object) {
     *object = (struct object){0};
 }
 
-void objects_serve_request(struct server *server) {
-    struct request request;
-    struct response response = {.version = PROTOCOL_VERSION};
-    int fd = -1;
-    int made = -1;
-    if (packet_receive(server->socket, &request, sizeof request, &fd, MSG_DONTWAIT) !=
-        sizeof request) {
-        server_report_corruption(server);
-        return;
-    }
-    int raw = 0;
-    if (request.kind == RESOURCE_NONE)
-        drop(server, &server->objects[request.slot]);
+void objects_receive_request(struct server *server) {
+    struct open_request *asked = &server->asked;
+    asked->exists = packet_receive(server->socket, &asked->request, sizeof asked->request,
+                                   &asked->fd, MSG_DONTWAIT) == sizeof asked->request;
+    if (asked->exists)
+        horizon_set(server, &asked->running);
     else
-        raw = create(server, &request, fd, &made, &response);
+        server_report_corruption(server);
+}
+
+static void answer(struct server *server, const struct request *request, int fd) {
+    struct response response = {.version = PROTOCOL_VERSION};
+    int made = -1;
+    int raw = 0;
+    if (request->kind == RESOURCE_NONE) {
+        drop(server, &server->objects[request->slot]);
+    } else if ((raw = create(server, request, fd, &made, &response)) &&
+               request->kind != RESOURCE_KERNEL && deferred_release(server)) {
+        fd_close(&made);
+        raw = create(server, request, fd, &made, &response);
+    }
     server_describe(server, raw, &response.error);
-    if (request.kind == RESOURCE_KERNEL && response.error.status == UST_E_NOT_FOUND)
+    if (request->kind == RESOURCE_KERNEL && response.error.status == UST_E_NOT_FOUND)
         snprintf(response.detail, sizeof response.detail, "%s",
                  response.native ? "the module has no operation of this name"
                                  : "the module has no kernel of this name; is it declared with "
@@ -219,13 +226,29 @@ void objects_serve_request(struct server *server) {
         server_report_fault(server, sticky ? sticky : raw);
     else if (packet_send(server->socket, &response, sizeof response, raw ? -1 : made, 0) < 0)
         server->lost = true;
-    fd_close(&fd);
     fd_close(&made);
+}
+
+/* The driver would make a load wait for the running jobs, and every later job with it. Waiting
+ * here lets those pass. */
+bool objects_serve_request(struct server *server) {
+    struct open_request *asked = &server->asked;
+    if (!asked->exists || (asked->request.kind == RESOURCE_MODULE && server->ops->stalls &&
+                           !horizon_is_passed(server, &asked->running)))
+        return false;
+    asked->exists = false;
+    answer(server, &asked->request, asked->fd);
+    fd_close(&asked->fd);
+    return true;
 }
 
 void objects_drop_all(struct server *server) {
     for (size_t i = 0; i < server->object_count; i++)
         drop(server, &server->objects[i]);
+    deferred_release(server);
+    launch_forget_graphs(server);
+    if (server->asked.exists)
+        fd_close(&server->asked.fd);
     free(server->objects);
     server->objects = NULL;
     server->object_count = 0;

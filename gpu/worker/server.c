@@ -15,6 +15,7 @@
 #define QUERY_WHEN_STILL \
     UST_US(50) /* a query costs microseconds, which a short kernel would feel */
 #define QUERY_AT_LEAST UST_MS(1)
+#define FLUSH_WHEN_STILL UST_MS(1) /* at the latest */
 #define SHORTEST_NAP UST_US(20)
 #define LONGEST_NAP UST_US(500)
 
@@ -44,6 +45,16 @@ static void announce_fault(const struct server *server, enum crashed crashed) {
     wake_parent(server);
 }
 
+/* The driver prints what kernels have printed only at a later launch or synchronize. */
+static void flush_lanes(struct server *server, uint64_t busy) {
+    uint64_t idle = server->unflushed_lanes & ~busy;
+    for (uint64_t left = idle; left; left &= left - 1)
+        server->ops->synchronize(server->backend, server->lanes[__builtin_ctzll(left)].stream);
+    server->unflushed_lanes &= ~idle;
+    if (idle && !server->unflushed_lanes)
+        atomic_store(&server->channel->holds_output, 0);
+}
+
 void server_report_fault(struct server *server, int raw) {
     struct channel *channel = server->channel;
     if (server->lost)
@@ -51,6 +62,8 @@ void server_report_fault(struct server *server, int raw) {
     server->lost = true;
     server_describe(server, raw, &channel->fault);
     announce_fault(server, CRASHED_NOT);
+    if (server->ops->explain(server->backend, raw).status == UST_E_FAULT) /* so nothing runs */
+        flush_lanes(server, 0);
 }
 
 static void report_crash(const struct server *server, int error, enum crashed crashed) {
@@ -123,11 +136,12 @@ static bool take_batch(struct server *server, uint64_t *read) {
 }
 
 static bool take_request(struct server *server) {
-    if (atomic_load(&server->channel->requests_sent) == server->requests_served)
-        return false;
-    server->requests_served++;
-    objects_serve_request(server);
-    return true;
+    if (!server->asked.exists &&
+        atomic_load(&server->channel->requests_sent) != server->requests_served) {
+        server->requests_served++;
+        objects_receive_request(server);
+    }
+    return objects_serve_request(server);
 }
 
 /* This side sees a job finish, reports it and then reads `parent_asleep`; the parent writes that
@@ -205,8 +219,11 @@ static void serve(void *context) {
             queried_at = now;
             look_for_fault(server);
         }
+        deferred_tend(server, now);
         if (active || server->lost)
             continue;
+        if (still >= MIN(server->greeting.spin, FLUSH_WHEN_STILL))
+            flush_lanes(server, server->busy_lanes);
         if (still >= server->greeting.spin && !is_alerted(channel, now)) {
             ust_duration nap = MAX(MIN(still / NAP_FRACTION, LONGEST_NAP), SHORTEST_NAP);
             doze(channel, doorbell, server->busy_lanes ? now + nap : UST_FOREVER);
@@ -221,6 +238,8 @@ static void serve(void *context) {
 int server_run(int socket, struct channel *channel, const struct backend_ops *cuda,
                const struct backend_ops *host) {
     struct server server = {.socket = socket, .channel = channel};
+    if (!channel) /* the process ends by SIGKILL, which would lose a buffer */
+        setvbuf(stdout, NULL, _IONBF, 0);
     bool opened = server_open(&server, cuda, host);
     if (opened) {
         crashes_report_strays(on_stray_crash, &server);

@@ -31,6 +31,29 @@ struct server_lane {
     bool holds_scratch;    /* freed memory goes back to the card only at a synchronize */
 };
 
+/* The jobs that had been issued at some moment. */
+struct horizon {
+    uint64_t issued[LANES];
+};
+
+enum { MOST_DEFERRED = 256 };
+
+/* Host buffers and modules that the parent has dropped, and the driver still has. */
+struct deferred {
+    struct object objects[MOST_DEFERRED];
+    size_t count, bytes;
+    ust_duration due;       /* for the first */
+    struct horizon running; /* when that came */
+};
+
+/* A request that has been received and not yet answered. */
+struct open_request {
+    bool exists;
+    struct request request;
+    int fd;
+    struct horizon running; /* when it came */
+};
+
 struct server {
     int socket;
     struct channel *channel;
@@ -46,6 +69,9 @@ struct server {
     size_t object_count;
     struct server_lane lanes[LANES];
     uint64_t busy_lanes;
+    uint64_t unflushed_lanes; /* have had work since they were last synchronized */
+    struct open_request asked;
+    struct deferred deferred;
     struct backend_event *epoch; /* what spans are measured from */
     ust_duration epoch_at;
     uint64_t spans_written;
@@ -69,8 +95,18 @@ bool server_open(struct server *server, const struct backend_ops *cuda,
 void server_close(struct server *server);
 
 /* objects.c */
-void objects_serve_request(struct server *server);
+void objects_receive_request(struct server *server);
+/* Returns false if there is none, or it must wait. */
+bool objects_serve_request(struct server *server);
 void objects_drop_all(struct server *server);
+
+/* deferred.c */
+void horizon_set(const struct server *server, struct horizon *horizon);
+bool horizon_is_passed(const struct server *server, const struct horizon *horizon);
+void deferred_add(struct server *server, const struct object *object);
+void deferred_tend(struct server *server, ust_duration now);
+/* Now, whatever runs. Returns whether there was anything. */
+bool deferred_release(struct server *server);
 
 /* execute.c */
 void execute_batch(struct server *server, const struct wire_job *const *jobs, uint32_t count);

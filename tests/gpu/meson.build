@@ -1,4 +1,4 @@
-# One program holds the suites `host` and `cuda`, and finds the rest beside itself.
+# One program holds the suites `host`, `cuda` and `mock`, and finds the rest beside itself.
 gpu_test_needs = [worker]
 
 # Their faults must be real ones, not a sanitizer's reports.
@@ -10,6 +10,33 @@ if have_cuda
     gpu_test_needs += custom_target('test-kernels-' + format, input: 'kernels/kernels.cu',
       output: 'kernels.' + format, depend_files: 'kernels/kernels.h', build_by_default: true,
       command: [nvcc, flags, '--' + format, '@INPUT@', '-o', '@OUTPUT@'])
+  endforeach
+  foreach format, flags : {'ptx': ['--ptx'], 'cubin': ['--cubin'], 'fatbin': ['--fatbin', nvcc_flags],
+                           'compressed': ['--fatbin', nvcc_flags, '-Xfatbin', '-compress-all']}
+    gpu_test_needs += custom_target(input: 'kernels/global.cu', output: 'global.' + format,
+      command: [nvcc, flags, '@INPUT@', '-o', '@OUTPUT@'], build_by_default: true)
+  endforeach
+  subdir('mock')
+  test('gpu-variables',
+    executable('test-variables', 'variables.c', 'rig/files.c', dependencies: [internals_dep, test_props_dep]),
+    args: criterion_args, depends: gpu_test_needs, timeout: test_timeout)
+endif
+
+# Versions 1 and 2 of a module in C++ need the first version of a library, and 3 needs the second.
+gxx = find_program('g++', required: false)
+if gxx.found()
+  cpp = [gxx, '-std=c++17', '-shared', '-fPIC', '-I', meson.project_source_root() / 'include',
+    '-o', '@OUTPUT@', '@INPUT@']
+  models = []
+  foreach version : ['1', '2']
+    name = 'libmodel-' + version + '.so'
+    models += custom_target(input: 'kernels/versioned.cpp', output: name,
+      command: [cpp, '-DLIBRARY', '-DVERSION=' + version, '-Wl,-soname,' + name])
+  endforeach
+  foreach version, model : {'1': models[0], '2': models[0], '3': models[1]}
+    gpu_test_needs += custom_target(input: ['kernels/versioned.cpp', model], build_by_default: true,
+      output: 'version-' + version + '.so',
+      command: [cpp, '-DVERSION=' + version])
   endforeach
 endif
 
@@ -24,7 +51,8 @@ if have_vendor_libraries and get_option('b_sanitize') == 'none'
   gpu_test_needs += custom_target('test-vendor', input: 'kernels/vendor.cu', output: 'vendor.so',
     command: [nvcc, native_flags, '@INPUT@', '-o', '@OUTPUT@', '-lcublas', '-lcufft'],
     build_by_default: true)
-  test('nvrtc', find_program('python3'), args: [files('test_nvrtc.py'), worker], timeout: 120)
+  test('nvrtc', find_program('python3'), args: [files('test_nvrtc.py'), worker, old_toolkit],
+    timeout: 120)
 endif
 
 gpu_test_needs += executable('failing-worker', 'programs/failing_worker.c',
@@ -41,8 +69,9 @@ gpu_tests = executable('test-gpu',
   'opening.c', 'order.c', 'refusals.c', 'scarcity.c', 'standbys.c', 'work.c',
   'rig/belt.c', 'pipeline.c',
   'accidents.c', 'freezes.c', 'leftovers.c', 'own_actors.c',
-  include_directories: private_headers, dependencies: [understudy_dep, test_props_dep])
-foreach suite : ['host', 'cuda']
+  'modules.c', have_cuda ? 'mock/cards.c' : [],
+  include_directories: private_headers, dependencies: [understudy_dep, test_props_dep, cuda_headers])
+foreach suite : ['host', 'cuda'] + (have_cuda ? ['mock'] : [])
   test('gpu-' + suite, gpu_tests, args: criterion_args + ['--filter', suite + '/*'],
     depends: gpu_test_needs, timeout: test_timeout)
 endforeach

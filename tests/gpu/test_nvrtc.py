@@ -1,20 +1,23 @@
-"""The worker as a compiler for `cuda`, which needs NVRTC and no card. Usage: test_nvrtc.py WORKER"""
+"""The worker as a compiler for `cuda`, which needs NVRTC and no card. Usage: test_nvrtc.py WORKER TOOLKIT"""
+import os
+import re
 import subprocess
 import sys
 import tempfile
 import unittest
 
 WORKER = sys.argv.pop(1)
+OLD_TOOLKIT = os.path.abspath(sys.argv.pop(1))
 SOURCE = b'extern "C" __global__ void put(unsigned *to) { *to = VALUE; }'
 
 
-def compile_for(capability, *options):
+def compile_for(capability, *options, text=SOURCE, launcher=()):
     with tempfile.TemporaryFile() as source, tempfile.NamedTemporaryFile() as image:
-        source.write(SOURCE)
+        source.write(text)
         source.flush()
         run = subprocess.run(
-            ["sh", "-c", 'exec "$@" 3>"$0"', image.name, WORKER, "--compile", "cuda", capability,
-             "put.cu", *options], stdin=source, capture_output=True, text=True, check=True)
+            ["sh", "-c", 'exec "$@" 3>"$0"', image.name, *launcher, WORKER, "--compile", "cuda",
+             capability, "put.cu", *options], stdin=source, capture_output=True, text=True, check=True)
         return image.read(), run.stderr
 
 
@@ -26,6 +29,36 @@ class Nvrtc(unittest.TestCase):
     def test_a_card_newer_than_the_compiler_gets_ptx(self):
         image, _ = compile_for("990", "-DVALUE=7")
         self.assertIn(b".entry put", image)
+        self.assertGreaterEqual(int(re.search(rb"\.target sm_(\d+)", image)[1]), 90)
+
+    def test_a_card_older_than_the_compiler_is_told_so(self):
+        image, log = compile_for("35", "-DVALUE=7")
+        self.assertEqual(image, b"")
+        self.assertRegex(log, r"3\.5, is too old for NVRTC \d+\.\d")
+
+    def test_the_toolkits_headers_need_no_options(self):
+        image, log = compile_for("90", text=b"""
+            #include <cuda_fp16.h>
+            #include <cub/block/block_reduce.cuh>
+            extern "C" __global__ void sum(half *x) {
+                *x = cub::BlockReduce<float, 32>().Sum(__half2float(x[threadIdx.x]));
+            }""")
+        self.assertEqual(image[:4], b"\x7fELF", log)
+
+    def test_a_toolkit_need_not_be_on_the_library_path(self):
+        with open(WORKER, "rb") as program:
+            loader = re.search(rb"/lib[^\0]*/ld-linux[^\0]*", program.read())[0].decode()
+        image, log = compile_for("90", "-DVALUE=7",
+                                 launcher=["env", "-u", "LD_LIBRARY_PATH", loader, "--inhibit-cache"])
+        self.assertEqual(image[:4], b"\x7fELF", log)
+
+    def test_the_compiler_is_chosen_for_the_driver_and_the_card(self):
+        for names, capability in [(["libnvrtc.so.12", "libcuda.so.1"], "90"), (["libnvrtc.so.12"], "70")]:
+            with tempfile.TemporaryDirectory() as folder:
+                for name in names:
+                    os.symlink(OLD_TOOLKIT, os.path.join(folder, name))
+                image, _ = compile_for(capability, launcher=["env", "LD_LIBRARY_PATH=" + folder])
+                self.assertEqual(image.decode(), "NVRTC 12.4 -arch=sm_" + capability)
 
     def test_the_users_architecture_is_kept(self):
         image, _ = compile_for("90", "-DVALUE=7", "-arch=compute_80")

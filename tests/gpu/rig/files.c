@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -14,6 +15,13 @@ const char *path_beside(const char *name) {
     char *slash = length > 0 ? memrchr(path, '/', (size_t)length) : NULL;
     snprintf(slash ? slash + 1 : path, NAME_MAX, "%s", name);
     return path;
+}
+
+void prefer_libraries_beside(const char *folder) {
+    char path[4 * PATH_MAX];
+    const char *rest = getenv("LD_LIBRARY_PATH");
+    snprintf(path, sizeof path, "%s%s%s", path_beside(folder), rest ? ":" : "", rest ? rest : "");
+    setenv("LD_LIBRARY_PATH", path, 1);
 }
 
 struct image image_beside(const char *name) {

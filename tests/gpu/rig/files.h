@@ -11,6 +11,8 @@ struct image {
 
 /* Lasts until the next call. */
 const char *path_beside(const char *name);
+/* Workers of devices opened from now on look for libraries in this folder first. */
+void prefer_libraries_beside(const char *folder);
 struct image image_beside(const char *name);
 struct image kernels_for(ust_backend backend);
 

@@ -1,0 +1,33 @@
+/* What a test shares with the mock CUDA driver in its workers. */
+#ifndef GPU_MOCK_CARD_H
+#define GPU_MOCK_CARD_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Names the file that holds the struct. */
+#define MOCK_VARIABLE "UNDERSTUDY_TEST_CARD"
+
+/* The kernel `nothing` has clusters of this width, and prints a line. */
+enum { MOCK_CLUSTER = 4 };
+
+struct mock_card {
+    /* The test writes these. Zeroes give a healthy card. */
+    int lacks; /* an attribute that reads as 0 */
+    int compute_mode;
+    bool under_mps;
+    int driver_version;
+    _Atomic int load_error;
+    _Atomic int error, errors_left; /* so many launches end their context with it instead */
+    _Atomic int64_t pin_limit;      /* bytes */
+
+    /* The workers write these, all together. */
+    _Atomic int holder, contexts_refused; /* in exclusive-process mode */
+    _Atomic int64_t pinned;
+    _Atomic int modules;
+    _Atomic int wrong_clusters; /* nodes that were patched to a kernel with other clusters */
+    _Atomic int lines_printed;
+};
+
+#endif
