@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "actor/api/send.h"
-#include "actor/ticket/monitor.h"
 #include "base/clock.h"
 
 static ust_status post(const struct ticket_owner *owner, ust_actor to, uint32_t type,
@@ -47,13 +46,6 @@ ust_status request_send(const struct ticket_owner *owner, ust_actor to, uint32_t
 ust_status request_send_untimed(const struct ticket_owner *owner, ust_actor to, uint32_t type,
                                 const void *data, size_t size, ust_duration deadline) {
     return post(owner, to, type, data, size, deadline, false, 0, NULL);
-}
-
-void request_handled(ust_system *system, uint64_t actor, uint64_t request, ust_status status) {
-    if (status)
-        ticket_fire(system, request, status == UST_EXIT ? UST_E_DEAD : status);
-    else
-        watch_owed_reply(system, actor, request);
 }
 
 ust_status ust_ask(ust_system *system, ust_actor to, uint32_t type, const void *data, size_t size,

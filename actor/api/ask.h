@@ -13,7 +13,5 @@ ust_status request_send_untimed(const struct ticket_owner *owner, ust_actor to, 
 /* Answers with the payload of `answer`, an envelope that this takes over, or with none for NULL. */
 ust_status request_answer(ust_system *system, uint64_t request, ust_status status,
                           struct envelope *answer);
-/* The actor's handler has returned `status` for this request. */
-void request_handled(ust_system *system, uint64_t actor, uint64_t request, ust_status status);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include "actor/api/ask.h"
 #include "actor/api/inbox.h"
+#include "actor/lifecycle/life.h"
 #include "actor/ticket/monitor.h"
 #include "base/clock.h"
 

@@ -23,7 +23,7 @@ static struct event_count *wakeup_of(const ust_inbox *inbox) {
     return &shared_at(inbox->owner.system, inbox->owner.id)->wakeup;
 }
 
-static void occupy(ust_system *system, uint64_t id, ust_inbox *inbox) {
+static void occupy(ust_system *system, uint64_t id, struct inbox_signal *inbox) {
     pthread_mutex_lock(slot_lock(system, id));
     shared_at(system, id)->inbox = inbox;
     pthread_mutex_unlock(slot_lock(system, id));
@@ -35,8 +35,8 @@ static ust_status init(ust_system *system, ust_inbox *inbox, int fd) {
         system_phase(system) == PHASE_CLOSED ? UST_E_SHUTDOWN : actor_reserve(system, &id);
     if (status)
         return status;
-    *inbox = (ust_inbox){.owner = {system, id, &inbox->tickets}, .fd = fd};
-    occupy(system, id, inbox);
+    *inbox = (ust_inbox){.owner = {system, id, &inbox->tickets}, .signal.fd = fd};
+    occupy(system, id, &inbox->signal);
     atomic_store(&actor_at(system, id)->word,
                  id_make(id_generation(id), (uint32_t)AFFINITY_INBOX << ACTOR_AFFINITY_SHIFT));
     return UST_OK;
@@ -46,28 +46,13 @@ ust_status inbox_init(ust_system *system, ust_inbox *inbox) {
     return init(system, inbox, -1);
 }
 
-bool inbox_wake(ust_system *system, uint32_t index) {
-    struct actor_shared *shared = shared_at(system, index);
-    pthread_mutex_lock(slot_lock(system, index));
-    ust_inbox *inbox = shared->inbox;
-    if (inbox) {
-        if (inbox->fd >= 0)
-            eventfd_write(inbox->fd, 1);
-        atomic_store(&inbox->woken, true);
-    }
-    pthread_mutex_unlock(slot_lock(system, index));
-    if (inbox)
-        event_count_signal(&shared->wakeup);
-    return inbox != NULL;
-}
-
 static bool has_closed(const ust_inbox *inbox) {
     return system_phase(inbox->owner.system) == PHASE_CLOSED;
 }
 
 static bool may_consume(ust_inbox *inbox) {
-    if (!inbox->consuming && atomic_load(&inbox->woken)) {
-        atomic_store(&inbox->woken, false);
+    if (!inbox->consuming && atomic_load(&inbox->signal.woken)) {
+        atomic_store(&inbox->signal.woken, false);
         inbox->consuming = true;
     }
     return inbox->consuming;
@@ -77,11 +62,11 @@ static void rest_if_empty(ust_inbox *inbox) {
     struct mailbox *mailbox = mailbox_of(inbox);
     if (mailbox_last(mailbox) != &mailbox->head)
         return;
-    if (inbox->fd >= 0) /* before resting, or this could swallow the next wake */
-        eventfd_read(inbox->fd, &(eventfd_t){0});
+    if (inbox->signal.fd >= 0) /* before resting, or this could swallow the next wake */
+        eventfd_read(inbox->signal.fd, &(eventfd_t){0});
     inbox->consuming = !mailbox_rest(mailbox, &mailbox->head, NULL);
-    if (inbox->fd >= 0 && (inbox->consuming || has_closed(inbox)))
-        eventfd_write(inbox->fd, 1);
+    if (inbox->signal.fd >= 0 && (inbox->consuming || has_closed(inbox)))
+        eventfd_write(inbox->signal.fd, 1);
 }
 
 static void drop_current(ust_inbox *inbox) {
@@ -195,7 +180,7 @@ void ust_inbox_close(ust_inbox *inbox) {
     list_remove(&system->inboxes, &inbox->node);
     pthread_mutex_unlock(&system->lock);
     inbox_finish(inbox);
-    fd_close(&inbox->fd);
+    fd_close(&inbox->signal.fd);
     heap_free(&system->heap, inbox);
 }
 
@@ -227,7 +212,7 @@ ust_actor ust_inbox_actor(const ust_inbox *inbox) {
 }
 
 int ust_inbox_fd(const ust_inbox *inbox) {
-    return inbox ? inbox->fd : -1;
+    return inbox ? inbox->signal.fd : -1;
 }
 
 static ust_status refuse_null_inbox(void) {

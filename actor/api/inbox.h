@@ -14,9 +14,8 @@ struct ust_inbox {
     struct message *current;
     ust_message view;
 
-    int fd;             /* an eventfd, or -1 */
-    _Atomic bool woken; /* a sender has handed over that right; set under the slot's lock */
-    struct node node;   /* under the system's lock */
+    struct inbox_signal signal;
+    struct node node; /* under the system's lock */
 };
 
 /* An inbox with no descriptor, in the caller's memory, for the length of a blocking call. */
@@ -24,8 +23,6 @@ ust_status inbox_init(ust_system *system, ust_inbox *inbox);
 void inbox_finish(ust_inbox *inbox);
 ust_status inbox_receive(ust_inbox *inbox, ust_duration deadline);
 
-/* Hands the right to consume to the inbox in this slot. Returns false if there is none. */
-bool inbox_wake(ust_system *system, uint32_t index);
 void inbox_signal_all(ust_system *system);
 void inbox_close_all(ust_system *system);
 

@@ -2,6 +2,7 @@
  * sweeps the slots until none is alive. */
 #include "actor/api/inbox.h"
 #include "actor/lifecycle/life.h"
+#include "actor/run/threads.h"
 #include "actor/scheduler/scheduler.h"
 #include "base/clock.h"
 
@@ -34,7 +35,7 @@ static bool has_drained(ust_system *system, bool skip_mail) {
 static bool try_close(ust_system *system) {
     if (has_drained(system, atomic_load(&system->overdue)) && log_is_flushed(&system->log) &&
         !atomic_exchange(&system->closing, true)) {
-        system_stop_threads(system);
+        threads_stop(system);
         atomic_store(&system->phase, PHASE_CLOSED);
         inbox_signal_all(system);
     }

@@ -6,9 +6,8 @@
 #include "actor/core/registry.h"
 #include "actor/lifecycle/child.h"
 #include "actor/lifecycle/life.h"
-#include "actor/lifecycle/link.h"
+#include "actor/run/threads.h"
 #include "actor/scheduler/pinned.h"
-#include "actor/scheduler/scheduler.h"
 
 static ust_status check_supervisor(const ust_system *system, ust_actor supervisor, unsigned roles) {
     uint64_t word = 0;
@@ -104,7 +103,7 @@ static ust_status describe(ust_system *system, const ust_actor_options *options,
     unsigned affinity = AFFINITY_POOL;
     ust_status status = UST_OK;
     if (options->pinned)
-        status = pinned_start(system, &affinity);
+        status = pinned_thread_start(system, &affinity);
     else if (options->pinned_with.system)
         status = pinned_join(system, options->pinned_with, &affinity);
     struct actor_shared *shared = shared_at(system, id);

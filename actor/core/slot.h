@@ -40,6 +40,18 @@ enum {
 /* Which thread runs an actor. The values between these two are pinned threads. */
 enum { AFFINITY_POOL = 0, AFFINITY_INBOX = 0xffff };
 
+/* Types of control messages. */
+enum {
+    MSG_START = UST_MSG_RESERVED + 0x8000,
+    MSG_STOP,      /* the reason is in `status` */
+    MSG_SKIP_MAIL, /* to a system actor: it has been hurried */
+    MSG_ADOPT,     /* the four of ward.h, with the child record in `data` */
+    MSG_COMMAND,
+    MSG_DONE,
+    MSG_REPORT,
+    MSG_PRIVATE /* and up: between the actors of a higher layer */
+};
+
 enum life {
     LIFE_VACANT,  /* no actor, or an inbox */
     LIFE_WAITING, /* between incarnations; keeps its mail for the next */
@@ -76,6 +88,12 @@ struct actor_private {
     uint32_t restarts;
 };
 
+struct inbox_signal {
+    int fd; /* an eventfd, or -1 */
+    _Atomic bool
+        woken; /* a sender has handed over the right to consume; set under the slot's lock */
+};
+
 /* What other threads touch. It parallels the slots, and costs memory only where it is used. */
 struct actor_shared {
     _Atomic uint32_t capacity; /* the spawner */
@@ -93,7 +111,7 @@ struct actor_shared {
 
     /* Under the slot's lock. */
     struct list monitors, room_watches, owed_replies; /* of tickets */
-    struct ust_inbox *inbox;
+    struct inbox_signal *inbox;
     struct list links; /* under the links' lock */
 };
 

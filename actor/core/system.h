@@ -3,13 +3,17 @@
 #define ACTOR_CORE_SYSTEM_H
 
 #include "actor/core/thread.h"
-#include "actor/scheduler/idle.h"
-#include "actor/ticket/reactor.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/status.h"
 
-enum { SHARED_CACHES = 8, SLOT_LOCKS = 64, UNREAD_COUNTS = 64, MAX_PINNED = 4096 };
+enum {
+    SHARED_CACHES = 8,
+    SLOT_LOCKS = 64,
+    UNREAD_COUNTS = 64,
+    TIMER_SHARDS = 16,
+    MAX_PINNED = 4096
+};
 
 enum phase {
     PHASE_OPEN,
@@ -30,6 +34,35 @@ struct attachment {
     void (*destroy)(struct attachment *attachment);
     /* Once it is abandoned: whether its actors and their mail are done with it. */
     bool (*is_unused)(struct attachment *attachment);
+};
+
+struct idle {
+    /* Nobody searches and somebody sleeps. Written under `lock`, read by every injector. */
+    _Alignas(CACHE_LINE) _Atomic bool needs_wake;
+
+    _Alignas(CACHE_LINE) pthread_mutex_t lock;
+    uint32_t busy, searching;
+    struct list sleepers;
+    struct scheduler_thread *poller; /* the sleeper that wakes now and then to look at the busy */
+    bool stopping;
+};
+
+struct timer_shard {
+    _Alignas(CACHE_LINE) pthread_mutex_t lock;
+    struct timer_entry *heap; /* from index 1 */
+    uint32_t count;
+    uint32_t reserved; /* tickets that have a place, so that repeating one cannot fail */
+    uint32_t capacity;
+};
+
+struct reactor {
+    struct timer_shard timers[TIMER_SHARDS];
+    /* When the thread will next look at the timers; UST_FOREVER while it is looking. */
+    _Alignas(CACHE_LINE) _Atomic ust_duration wakes_at;
+    _Atomic bool stopping;
+    int epoll, wakeup;
+    pthread_t thread;
+    bool joinable;
 };
 
 struct ust_system {
@@ -98,6 +131,13 @@ static inline uint32_t actor_index(const ust_system *system, const struct actor 
 
 static inline struct actor_shared *shared_at(const ust_system *system, uint64_t id) {
     return &system->shared_parts[id_index(id)];
+}
+
+/* For the consumer. NULL when out of memory. */
+static inline struct actor_private *actor_private(ust_system *system, struct actor *actor) {
+    if (!actor->priv)
+        actor->priv = heap_zalloc(&system->heap, sizeof *actor->priv);
+    return actor->priv;
 }
 
 static inline pthread_mutex_t *slot_lock(ust_system *system, uint64_t id) {
@@ -177,8 +217,6 @@ void system_attach(ust_system *system, struct attachment *attachment);
 /* For an adopted one that the program never got. It is freed as soon as this call, or a later one,
  * finds it unused, and otherwise with the system. */
 void system_abandon(ust_system *system, struct attachment *attachment);
-/* Joins every thread. No actor may be alive. */
-void system_stop_threads(ust_system *system);
 
 static inline bool system_logs(const ust_system *system, ust_log_level level) {
     return log_wants(&system->log, level);

@@ -6,13 +6,25 @@
 #include "actor/core/single_thread.h"
 #include "actor/core/slot.h"
 #include "actor/core/trace.h"
-#include "actor/scheduler/steal_evaluation.h"
 #include "mailbox/pool.h"
 
 /* The caches of one thread. */
 struct thread_cache {
     struct pool_cache pool;
     struct table_cache actors, tickets;
+};
+
+/* A thief's own: see scheduler/steal_evaluation.h. */
+struct steal_evaluation {
+    struct scheduler_thread *victim; /* NULL when there is no evaluation */
+    double rate_to_beat;             /* messages per nanosecond */
+    uint64_t messages;               /* of both, at `began` */
+    ust_duration began;
+    ust_duration failed_at, backoff; /* the latest that did not pay, and the wait after it */
+
+    uint64_t review_at; /* a count of its own sends */
+    ust_duration reviewed_at, merges_at, merge_interval;
+    uint64_t own_messages; /* at `reviewed_at` */
 };
 
 struct scheduler_thread {
@@ -103,7 +115,5 @@ static inline void count_up(_Atomic uint64_t *counter) {
 
 struct scheduler_thread *thread_create(ust_system *system, unsigned affinity, uint32_t index);
 void thread_join(struct scheduler_thread *thread);
-/* Runs turns until the thread's own queue is empty. */
-void thread_drain(struct scheduler_thread *thread);
 
 #endif

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "actor/core/registry.h"
-#include "actor/message/envelope.h"
 #include "base/clock.h"
 
 #define SAME_SPELL UST_US(50)

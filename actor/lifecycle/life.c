@@ -10,12 +10,6 @@
 #include "actor/ticket/monitor.h"
 #include "actor/ticket/ticket.h"
 
-struct actor_private *actor_private(ust_system *system, struct actor *actor) {
-    if (!actor->priv)
-        actor->priv = heap_zalloc(&system->heap, sizeof *actor->priv);
-    return actor->priv;
-}
-
 ust_status actor_reserve(ust_system *system, uint64_t *id) {
     struct thread_cache *cache = cache_enter(system);
     uint32_t index = table_take(&system->actors, &cache->actors);

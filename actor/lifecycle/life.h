@@ -38,8 +38,8 @@ void actor_skip_mail(ust_system *system, uint64_t id);
  * has been asked before. */
 void actor_stop_for_shutdown(ust_system *system, uint64_t id, uint64_t word, bool skip_mail);
 
-/* NULL when out of memory. */
-struct actor_private *actor_private(ust_system *system, struct actor *actor);
+/* The consumer of the slot at `index` will never handle the message. */
+void dead_letter(ust_system *system, uint32_t index, struct message *message);
 
 static inline uint32_t actor_incarnation(const struct actor *actor) {
     return actor->priv ? actor->priv->restarts % UINT32_MAX + 1 : 1;

@@ -1,10 +1,7 @@
-/* A message's life, from allocation to the dead-letter hook. */
+/* Allocating, posting and freeing messages. */
 #include "actor/message/envelope.h"
 
-#include "actor/lifecycle/child.h"
 #include "actor/scheduler/scheduler.h"
-#include "actor/ticket/monitor.h"
-#include "actor/ticket/ticket.h"
 #include "base/thread.h"
 
 static size_t total_size(unsigned flags, size_t size) {
@@ -180,35 +177,4 @@ ust_message message_view(const ust_system *system, struct message *message) {
         .deadline = envelope->request ? (ust_duration)envelope->tag : 0,
         .from = actor_handle(system, envelope->from),
         .request = {envelope->request ? system->id : 0, envelope->request});
-}
-
-static void call_hook(ust_system *system, uint32_t index, struct message *message) {
-    ust_message view = message_view(system, message);
-    struct scheduler_thread *thread = thread_of(system);
-    uint64_t self = thread ? thread->self : 0;
-    if (thread) /* the hook is no part of the actor whose turn this is */
-        thread->self = 0;
-    system->options.dead_letter(system->options.context,
-                                actor_handle(system, id_make(message->generation, index)), &view);
-    if (thread)
-        thread->self = self;
-}
-
-void dead_letter(ust_system *system, uint32_t index, struct message *message) {
-    room_make(system, index, message);
-    if (message->type == MSG_ADOPT) {
-        child_orphan(system, envelope_of(message)->data);
-        return;
-    }
-    if (system->options.dead_letter && !(message->flags & (MESSAGE_CONTROL | MESSAGE_SPENT)))
-        call_hook(system, index, message);
-    struct envelope *envelope = envelope_of(message);
-    if (envelope && envelope->request)
-        ticket_fire(system, envelope->request, UST_E_DEAD);
-    message_free(system, message);
-}
-
-void mailbox_discard(ust_system *system, struct actor *actor) {
-    for (struct message *message; (message = mailbox_take(&actor->mailbox, NULL));)
-        dead_letter(system, actor_index(system, actor), message);
 }

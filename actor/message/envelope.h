@@ -15,18 +15,6 @@ enum {
     MESSAGE_OWNS_STATE = 1 << 5 /* in MSG_START: the state is the runtime's to free */
 };
 
-/* Types of control messages. */
-enum {
-    MSG_START = UST_MSG_RESERVED + 0x8000,
-    MSG_STOP,      /* the reason is in `status` */
-    MSG_SKIP_MAIL, /* to a system actor: it has been hurried */
-    MSG_ADOPT,     /* the four of ward.h, with the child record in `data` */
-    MSG_COMMAND,
-    MSG_DONE,
-    MSG_REPORT,
-    MSG_PRIVATE /* and up: between the actors of a higher layer */
-};
-
 struct envelope {
     struct message header;
     uint64_t to, from; /* ids of actors */
@@ -85,9 +73,5 @@ ust_status control_post(ust_system *system, uint64_t to, uint32_t type, uint64_t
                         ust_status status);
 
 ust_message message_view(const ust_system *system, struct message *message);
-/* The consumer of the slot at `index` will never handle the message. */
-void dead_letter(ust_system *system, uint32_t index, struct message *message);
-/* Sends all of a vacant slot's mail to dead letters, once no thread is left to do so. */
-void mailbox_discard(ust_system *system, struct actor *actor);
 
 #endif

@@ -1,13 +1,9 @@
-/* Sorting a message by the actor's state, and the calls that act on the current message. */
+/* Sorting a message by the actor's state. */
 #include "actor/run/deliver.h"
 
-#include <string.h>
-
-#include "actor/api/ask.h"
 #include "actor/lifecycle/child.h"
 #include "actor/lifecycle/life.h"
 #include "actor/ticket/monitor.h"
-#include "actor/ticket/ticket.h"
 
 static bool is_for_this_incarnation(const struct scheduler_thread *thread,
                                     const struct envelope *envelope) {
@@ -41,13 +37,6 @@ static void handle(struct scheduler_thread *thread, struct message *message) {
         else
             message_free(system, message);
     }
-    if (status)
-        actor_end(thread, status, END_IN_HANDLER);
-}
-
-void deliver_finish_plain(struct scheduler_thread *thread, ust_status status) {
-    thread->message = NULL;
-    thread->stashed = false;
     if (status)
         actor_end(thread, status, END_IN_HANDLER);
 }
@@ -100,74 +89,4 @@ void deliver(struct scheduler_thread *thread, uint64_t word, struct message *mes
         deliver_to_running(thread, word, message);
     else
         message_queue_append(&actor->priv->replay, message);
-}
-
-ust_actor ust_self(ust_system *system) {
-    struct scheduler_thread *thread = thread_in_actor(system);
-    return thread ? actor_handle(system, thread->self) : (ust_actor){0};
-}
-
-ust_status ust_become(ust_system *system, ust_receive_fn receive) {
-    struct scheduler_thread *thread = thread_in_actor(system);
-    if (!thread)
-        return refuse_plainly(UST_E_NOT_IN_ACTOR);
-    if (!receive)
-        return refuse(UST_E_INVALID, "receive is NULL");
-    thread->actor->receive = receive;
-    thread_alert(thread);
-    return UST_OK;
-}
-
-static ust_status current_message(ust_system *system, struct scheduler_thread **thread) {
-    if (!(*thread = thread_in_actor(system)))
-        return refuse_plainly(UST_E_NOT_IN_ACTOR);
-    if (!(*thread)->message || (*thread)->stashed)
-        return refuse(UST_E_INVALID, "there is no current message, or it has been stashed");
-    return UST_OK;
-}
-
-ust_status ust_take(ust_system *system, void **data) {
-    struct scheduler_thread *thread = NULL;
-    ust_status status = current_message(system, &thread);
-    if (status)
-        return status;
-    struct envelope *envelope = envelope_of(thread->message);
-    if (!data || !envelope || !envelope->release)
-        return refuse(UST_E_INVALID, "the result is NULL, or there is no moved payload to take");
-    envelope->release = NULL;
-    *data = envelope->data;
-    return UST_OK;
-}
-
-ust_status ust_stash(ust_system *system) {
-    struct scheduler_thread *thread = NULL;
-    ust_status status = current_message(system, &thread);
-    if (status)
-        return status;
-    if (!actor_private(system, thread->actor))
-        return UST_E_NO_MEMORY;
-    struct message *message = thread->message;
-    if (!thread->unlinked) { /* it is still linked in the mailbox */
-        const struct message *linked = message;
-        status = message_create(system, linked->type, 0, linked->size, POOL_UNLIMITED, &message);
-        if (status)
-            return status;
-        message->generation = linked->generation;
-        memcpy(message + 1, linked + 1, linked->size);
-    }
-    message_queue_append(&thread->actor->priv->stash, message);
-    thread->stashed = true;
-    thread_alert(thread);
-    return UST_OK;
-}
-
-ust_status ust_unstash(ust_system *system) {
-    struct scheduler_thread *thread = thread_in_actor(system);
-    if (!thread)
-        return refuse_plainly(UST_E_NOT_IN_ACTOR);
-    struct actor_private *priv = thread->actor->priv;
-    if (priv)
-        message_queue_prepend_all(&priv->replay, &priv->stash);
-    thread_alert(thread);
-    return UST_OK;
 }

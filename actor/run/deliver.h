@@ -6,7 +6,5 @@
 
 /* Takes over an unlinked message of the thread's actor, whose word is `word`. */
 void deliver(struct scheduler_thread *thread, uint64_t word, struct message *message);
-/* After a fast-path handler that failed, or did something that its turn must see. */
-void deliver_finish_plain(struct scheduler_thread *thread, ust_status status);
 
 #endif

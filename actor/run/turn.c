@@ -1,6 +1,7 @@
 /* An actor's turn: the mail that was there when it began, for at most about a
  * millisecond, so that an actor that sends to itself yields. Plain messages of a running actor are
  * handled where they lie in the mailbox. Anything else is unlinked first and goes to deliver.c. */
+#include "actor/run/turn.h"
 #include "actor/lifecycle/life.h"
 #include "actor/run/deliver.h"
 #include "actor/scheduler/scheduler.h"
@@ -44,7 +45,10 @@ static NOINLINE void after_unusual_handler(struct scheduler_thread *thread, stru
                                            ust_status status) {
     (void)atomic_exchange(&thread->attention, false); /* acquires from thread_alert */
     leave_spent(thread->actor, message);
-    deliver_finish_plain(thread, status);
+    thread->message = NULL;
+    thread->stashed = false;
+    if (status)
+        actor_end(thread, status, END_IN_HANDLER);
 }
 
 HOT_INLINE void free_plain(struct scheduler_thread *thread, struct message *message) {

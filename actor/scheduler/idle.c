@@ -10,7 +10,7 @@
 
 #include <sched.h>
 
-#include "actor/core/system.h"
+#include "actor/scheduler/steal_evaluation.h"
 #include "base/clock.h"
 
 #define SEARCH_TIME UST_US(50)

@@ -1,49 +1,14 @@
 /* A pinned thread outlives its thread and is reused, since a late sender may still name it. */
 #include "actor/scheduler/pinned.h"
 
-#include "actor/scheduler/scheduler.h"
-#include "base/clock.h"
-#include "base/thread.h"
-
-#define SPIN_TIME UST_US(20)
-
 static struct scheduler_thread *thread_at(const ust_system *system, unsigned affinity) {
     return system->pinned.threads[affinity - 1];
 }
 
-static void await_wakeup(struct scheduler_thread *thread, uint32_t seen) {
-    for (ust_duration until = clock_deadline(SPIN_TIME); clock_now() < until; ck_pr_stall())
-        if (event_count_read(&thread->wakeup) != seen)
-            return;
-    if (!event_count_wait(&thread->wakeup, seen, clock_deadline(UST_MS(10)))) {
-        cache_flush(thread->system, &thread->cache);
-        event_count_wait(&thread->wakeup, seen, UST_FOREVER);
-    }
-}
-
-static void set_finished(struct scheduler_thread *thread) {
+void pinned_release(struct scheduler_thread *thread) {
     pthread_mutex_lock(&thread->system->pinned.lock);
     thread->finished = true;
     pthread_mutex_unlock(&thread->system->pinned.lock);
-}
-
-static void *run_pinned_thread(void *argument) {
-    struct scheduler_thread *thread = argument;
-    ust_system *system = thread->system;
-    this_thread = thread;
-    for (;;) {
-        uint32_t seen = event_count_read(&thread->wakeup);
-        single_thread_arrive(&system->single_thread, thread->index);
-        thread_drain(thread);
-        single_thread_depart(&system->single_thread, thread->index);
-        if (!atomic_load(&thread->members) && run_queue_close(&thread->queue))
-            break;
-        await_wakeup(thread, seen);
-    }
-    cache_flush(system, &thread->cache);
-    this_thread = NULL;
-    set_finished(thread);
-    return NULL;
 }
 
 static ust_status find_finished(ust_system *system, struct scheduler_thread **found) {
@@ -64,27 +29,13 @@ static ust_status find_finished(ust_system *system, struct scheduler_thread **fo
     return UST_OK;
 }
 
-ust_status pinned_start(ust_system *system, unsigned *affinity) {
-    struct scheduler_thread *thread = NULL;
+ust_status pinned_reserve(ust_system *system, struct scheduler_thread **thread) {
     pthread_mutex_lock(&system->pinned.lock);
-    ust_status status = find_finished(system, &thread);
+    ust_status status = find_finished(system, thread);
     if (!status)
-        thread->finished = false;
+        (*thread)->finished = false;
     pthread_mutex_unlock(&system->pinned.lock);
-    if (status)
-        return status;
-    thread_join(thread);
-    atomic_store(&thread->members, 1);
-    status = thread_start(&thread->pthread, "ust-pinned", system->options.stack_size,
-                          run_pinned_thread, thread);
-    if (status) {
-        set_finished(thread);
-        return status;
-    }
-    run_queue_reopen(&thread->queue);
-    thread->joinable = true;
-    *affinity = thread->affinity;
-    return UST_OK;
+    return status;
 }
 
 ust_status pinned_join(ust_system *system, ust_actor other, unsigned *affinity) {

@@ -4,8 +4,9 @@
 
 #include "actor/core/system.h"
 
-/* Starts a thread with one member, and gives its home. */
-ust_status pinned_start(ust_system *system, unsigned *affinity);
+/* Gives the record of a thread that has finished, or a new one, until pinned_release. */
+ust_status pinned_reserve(ust_system *system, struct scheduler_thread **thread);
+void pinned_release(struct scheduler_thread *thread);
 /* Adds a member to the thread of `other`. */
 ust_status pinned_join(ust_system *system, ust_actor other, unsigned *affinity);
 void pinned_leave(ust_system *system, unsigned affinity);

@@ -1,9 +1,11 @@
-/* The pool's threads, and what a thread does between turns. */
+/* Handing a runnable actor to another thread, and what a thread does between turns. */
 #include "actor/scheduler/scheduler.h"
 
-#include "actor/api/inbox.h"
+#include <sys/eventfd.h>
+
+#include "actor/scheduler/idle.h"
 #include "actor/scheduler/pinned.h"
-#include "base/thread.h"
+#include "actor/scheduler/steal_evaluation.h"
 
 enum {
     SPAWN_STACK_EVERY = 2048,   /* turns between takes from its old end */
@@ -11,28 +13,20 @@ enum {
     RESCUE_EVERY = 4096,        /* turns between looks at a neighbour */
 };
 
-_Thread_local struct scheduler_thread *this_thread;
-
-struct scheduler_thread *thread_create(ust_system *system, unsigned affinity, uint32_t index) {
-    struct scheduler_thread *thread = heap_zalloc_aligned(&system->heap, sizeof *thread);
-    if (!thread)
-        return NULL;
-    thread->system = system;
-    thread->affinity = affinity;
-    thread->index = thread->neighbour.index = index;
-    single_thread_init_owner(&thread->owner, &system->single_thread,
-                             affinity == AFFINITY_POOL ? index : UST_MAX_THREADS + index);
-    pthread_mutex_init(&thread->trace.lock, NULL);
-    thread->view.struct_size = sizeof thread->view;
-    pool_cache_init(&thread->cache.pool, &system->pool);
-    run_queue_init(&thread->queue, system->actors.slots, &thread->owner.token);
-    return thread;
-}
-
-void thread_join(struct scheduler_thread *thread) {
-    if (thread->joinable)
-        pthread_join(thread->pthread, NULL);
-    thread->joinable = false;
+/* Hands the right to consume to the inbox in this slot. Returns false if there is none. */
+static bool wake_inbox(ust_system *system, uint32_t index) {
+    struct actor_shared *shared = shared_at(system, index);
+    pthread_mutex_lock(slot_lock(system, index));
+    struct inbox_signal *inbox = shared->inbox;
+    if (inbox) {
+        if (inbox->fd >= 0)
+            eventfd_write(inbox->fd, 1);
+        atomic_store(&inbox->woken, true);
+    }
+    pthread_mutex_unlock(slot_lock(system, index));
+    if (inbox)
+        event_count_signal(&shared->wakeup);
+    return inbox != NULL;
 }
 
 void scheduler_inject(ust_system *system, struct actor *actor) {
@@ -41,7 +35,7 @@ void scheduler_inject(ust_system *system, struct actor *actor) {
     unsigned affinity = word_affinity(actor_word(actor));
     uint32_t index = actor_index(system, actor);
     if (affinity == AFFINITY_INBOX
-            ? inbox_wake(system, index)
+            ? wake_inbox(system, index)
             : affinity != AFFINITY_POOL && pinned_wake(system, affinity, actor))
         return;
     run_queue_inject(&system->threads[index % system->options.threads]->queue, actor);
@@ -82,46 +76,6 @@ void scheduler_look_around(struct scheduler_thread *thread, uint64_t turns) {
         single_thread_try(&thread->system->single_thread, &thread->owner);
     if (turns % RESCUE_EVERY == 0 && thread->affinity == AFFINITY_POOL)
         rescue_neighbour(thread);
-}
-
-static void *run_pool_thread(void *argument) {
-    struct scheduler_thread *thread = argument;
-    this_thread = thread;
-    struct single_thread *mode = &thread->system->single_thread;
-    while (idle_find_work(thread)) {
-        evaluation_note_start(thread);
-        thread_drain(thread);
-        if (thread->evaluation.victim)
-            evaluation_conclude(thread, true);
-        single_thread_end(mode, &thread->owner);
-        single_thread_depart(mode, thread->index);
-    }
-    return NULL;
-}
-
-ust_status scheduler_start(ust_system *system) {
-    uint32_t count = system->options.threads;
-    system->threads = heap_zalloc(&system->heap, count * sizeof(struct scheduler_thread *));
-    if (!system->threads)
-        return UST_E_NO_MEMORY;
-    for (uint32_t i = 0; i < count; i++) {
-        struct scheduler_thread *thread = system->threads[i] =
-            thread_create(system, AFFINITY_POOL, i);
-        if (!thread ||
-            !(thread->samples = heap_zalloc(&system->heap, count * sizeof(struct load_sample))))
-            return UST_E_NO_MEMORY;
-    }
-    system->single_thread.possible = restartable_register();
-    system->idle.busy = count; /* each begins by going idle */
-    for (uint32_t i = 0; i < count; i++) {
-        struct scheduler_thread *thread = system->threads[i];
-        ust_status status = thread_start(&thread->pthread, "ust-pool", system->options.stack_size,
-                                         run_pool_thread, thread);
-        if (status)
-            return status;
-        thread->joinable = true;
-    }
-    return UST_OK;
 }
 
 bool scheduler_quiet(ust_system *system) {

@@ -9,7 +9,6 @@ enum {
     BACKLOG_SHARE = 8   /* actors taken then */
 };
 
-ust_status scheduler_start(ust_system *system);
 /* Whether no pool thread has anything to do, and every pinned thread has ended. */
 bool scheduler_quiet(ust_system *system);
 /* Any thread. */

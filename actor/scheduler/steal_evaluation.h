@@ -5,11 +5,7 @@
 #ifndef ACTOR_SCHEDULER_STEAL_EVALUATION_H
 #define ACTOR_SCHEDULER_STEAL_EVALUATION_H
 
-#include <stdbool.h>
-
-#include <understudy/base.h>
-
-struct scheduler_thread;
+#include "actor/core/thread.h"
 
 /* A thread's progress, as another saw it. */
 struct pace {
@@ -25,19 +21,6 @@ struct load_sample {
     ust_duration light_at;  /* the latest that found it busy with light messages */
     bool alone;             /* whether it had a solo then */
     double light_rate;      /* their pace then, per nanosecond */
-};
-
-/* A thief's own. */
-struct steal_evaluation {
-    struct scheduler_thread *victim; /* NULL when there is no evaluation */
-    double rate_to_beat;             /* messages per nanosecond */
-    uint64_t messages;               /* of both, at `began` */
-    ust_duration began;
-    ust_duration failed_at, backoff; /* the latest that did not pay, and the wait after it */
-
-    uint64_t review_at; /* a count of its own sends */
-    ust_duration reviewed_at, merges_at, merge_interval;
-    uint64_t own_messages; /* at `reviewed_at` */
 };
 
 struct pace pace_of(const struct scheduler_thread *thread);

@@ -58,9 +58,16 @@ void watch_detach(ust_system *system, struct ticket *ticket) {
         fire(system, ticket->target, &shared->room_watches, UST_OK, 1);
 }
 
-void watch_owed_reply(ust_system *system, uint64_t actor, uint64_t ticket) {
+static void watch_owed_reply(ust_system *system, uint64_t actor, uint64_t ticket) {
     if (ticket_is(system, ticket, TICKET_ARMED))
         attach(system, actor, &shared_at(system, actor)->owed_replies, ticket);
+}
+
+void request_handled(ust_system *system, uint64_t actor, uint64_t request, ust_status status) {
+    if (status)
+        ticket_fire(system, request, status == UST_EXIT ? UST_E_DEAD : status);
+    else
+        watch_owed_reply(system, actor, request);
 }
 
 void watch_fail_owed_replies(ust_system *system, uint64_t actor) {
@@ -84,7 +91,9 @@ static ust_status create(const struct ticket_owner *owner, ust_actor actor, uint
     if (status)
         return status;
     *id = ticket_id(system, ticket);
-    return ticket_issue(owner, ticket, UST_OK, handle);
+    if (handle)
+        *handle = (ust_ticket){system->id, *id};
+    return UST_OK;
 }
 
 ust_status watch_death(const struct ticket_owner *owner, ust_actor actor, uint64_t tag,
@@ -150,14 +159,18 @@ void room_rescue(ust_system *system) {
     }
 }
 
-ust_status ust_monitor(ust_system *system, ust_actor actor, uint64_t tag, ust_ticket *ticket) {
-    struct ticket_owner owner;
-    ust_status status = caller_as_owner(system, &owner);
-    return status ? status : watch_death(&owner, actor, tag, ticket);
-}
-
-ust_status ust_watch_room(ust_system *system, ust_actor actor, uint64_t tag, ust_ticket *ticket) {
-    struct ticket_owner owner;
-    ust_status status = caller_as_owner(system, &owner);
-    return status ? status : watch_room(&owner, actor, tag, ticket);
+/* It waits among the replies that the holder owes, which fail at just that moment. */
+ust_status exit_hook_create(const struct ticket_owner *owner, struct list *exit_hooks,
+                            void (*due)(void *envelope), void *data, uint64_t tag) {
+    ust_system *system = owner->system;
+    struct ticket_owner nobody = {.system = system, .tickets = exit_hooks};
+    struct ticket *exit_hook = NULL;
+    ust_status status = ticket_create(&nobody, UST_MSG_REPLY, tag, owner->id, 0, &exit_hook);
+    if (status)
+        return status;
+    struct envelope *envelope = atomic_load_explicit(&exit_hook->envelope, memory_order_relaxed);
+    envelope->data = data;
+    envelope->release = due;
+    watch_owed_reply(system, owner->id, envelope->ticket);
+    return UST_OK;
 }

@@ -8,8 +8,8 @@ ust_status watch_death(const struct ticket_owner *owner, ust_actor actor, uint64
                        ust_ticket *handle);
 ust_status watch_room(const struct ticket_owner *owner, ust_actor actor, uint64_t tag,
                       ust_ticket *handle);
-/* The actor has been handed the request `ticket` and has yet to answer it. */
-void watch_owed_reply(ust_system *system, uint64_t actor, uint64_t ticket);
+/* The actor's handler has returned `status` for this request. After UST_OK it owes the reply. */
+void request_handled(ust_system *system, uint64_t actor, uint64_t request, ust_status status);
 /* Part of ticket_release. */
 void watch_detach(ust_system *system, struct ticket *ticket);
 

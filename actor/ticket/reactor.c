@@ -1,4 +1,4 @@
-/* The reactor's loop, and ust_watch_fd. */
+/* The epoll set, and the descriptors that tickets watch. */
 #include "actor/ticket/reactor.h"
 
 #include <errno.h>
@@ -8,11 +8,9 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "actor/run/maintenance.h"
 #include "actor/ticket/ticket.h"
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/thread.h"
 
 enum { EVENT_BATCH = 64, WAKEUP = 0 /* no ticket has this id */ };
 
@@ -33,7 +31,7 @@ static void fire_fd(ust_system *system, const struct epoll_event *event) {
     envelope_post(system, envelope);
 }
 
-static void await_events(ust_system *system, ust_duration deadline) {
+void reactor_wait(ust_system *system, ust_duration deadline) {
     struct reactor *reactor = &system->reactor;
     ust_duration left = deadline - clock_now();
     struct timespec timeout = clock_timespec(MAX(left, 0));
@@ -50,30 +48,13 @@ static void await_events(ust_system *system, ust_duration deadline) {
     }
 }
 
-static void *run_reactor(void *argument) {
-    ust_system *system = argument;
-    struct reactor *reactor = &system->reactor;
-    ust_duration next_maintenance = 0;
-    while (!atomic_load(&reactor->stopping)) {
-        ust_duration now = clock_now();
-        if (now >= next_maintenance)
-            next_maintenance = now + maintenance(system);
-        atomic_store(&reactor->wakes_at, UST_FOREVER);
-        ust_duration next = timer_fire_due(system, now);
-        next = MIN(next, next_maintenance);
-        atomic_store(&reactor->wakes_at, next);
-        await_events(system, next);
-    }
-    return NULL;
-}
-
 void reactor_init(struct reactor *reactor) {
     reactor->epoll = reactor->wakeup = -1;
     for (size_t i = 0; i < TIMER_SHARDS; i++)
         pthread_mutex_init(&reactor->timers[i].lock, NULL);
 }
 
-ust_status reactor_start(ust_system *system) {
+ust_status reactor_open(ust_system *system) {
     struct reactor *reactor = &system->reactor;
     fd_fill_standard();
     reactor->epoll = epoll_create1(EPOLL_CLOEXEC);
@@ -82,9 +63,7 @@ ust_status reactor_start(ust_system *system) {
     if (reactor->epoll < 0 || reactor->wakeup < 0 ||
         epoll_ctl(reactor->epoll, EPOLL_CTL_ADD, reactor->wakeup, &event))
         return refuse_no_descriptor();
-    ust_status status = thread_start(&reactor->thread, "ust-reactor", 0, run_reactor, system);
-    reactor->joinable = !status;
-    return status;
+    return UST_OK;
 }
 
 void reactor_stop(ust_system *system) {
@@ -126,7 +105,7 @@ void reactor_forget_fd(ust_system *system, struct ticket *ticket) {
 
 /* With a duplicate, the user may close the descriptor first, and its number be reused, without this
  * watch's end removing somebody else's. It also lets one file have several watches. */
-static ust_status register_fd(ust_system *system, struct ticket *ticket, int fd) {
+ust_status reactor_watch_fd(ust_system *system, struct ticket *ticket, int fd) {
     ticket->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     if (ticket->fd < 0)
         return errno == EBADF ? refuse(UST_E_INVALID, "fd is not open") : refuse_no_descriptor();
@@ -134,21 +113,4 @@ static ust_status register_fd(ust_system *system, struct ticket *ticket, int fd)
         return UST_OK;
     return errno == EPERM ? refuse(UST_E_INVALID, "fd is a file that cannot be polled")
                           : refuse(UST_E_OS, "epoll refused the descriptor");
-}
-
-ust_status ust_watch_fd(ust_system *system, int fd, uint32_t events, uint64_t tag,
-                        ust_ticket *ticket) {
-    if (!events || events & ~(UST_FD_READ | UST_FD_WRITE | UST_FD_HANGUP))
-        return refuse(UST_E_INVALID, "events is not a set of UST_FD_ flags");
-    struct ticket_owner owner;
-    struct ticket *made = NULL;
-    ust_status status = caller_as_owner(system, &owner);
-    if (!status)
-        status = ticket_create(&owner, UST_MSG_FD, tag, 0, sizeof(ust_fd_event), &made);
-    if (status)
-        return status;
-    *(ust_fd_event *)atomic_load(&made->envelope)->data =
-        (ust_fd_event)UST_INIT(ust_fd_event, .fd = fd);
-    made->fd_events = events;
-    return ticket_issue(&owner, made, register_fd(system, made, fd), ticket);
 }

@@ -2,26 +2,21 @@
 #ifndef ACTOR_TICKET_REACTOR_H
 #define ACTOR_TICKET_REACTOR_H
 
-#include "actor/ticket/timer.h"
+#include "actor/core/system.h"
 
-struct reactor {
-    struct timer_shard timers[TIMER_SHARDS];
-    /* When the thread will next look at the timers; UST_FOREVER while it is looking. */
-    _Alignas(CACHE_LINE) _Atomic ust_duration wakes_at;
-    _Atomic bool stopping;
-    int epoll, wakeup;
-    pthread_t thread;
-    bool joinable;
-};
+struct ticket;
 
 void reactor_init(struct reactor *reactor);
-ust_status reactor_start(ust_system *system);
+ust_status reactor_open(ust_system *system);
+/* Fires the tickets of ready descriptors, once there is one, a wake-up, or the deadline. */
+void reactor_wait(ust_system *system, ust_duration deadline);
 void reactor_stop(ust_system *system);
 void reactor_destroy(ust_system *system);
 
 /* After a timer has been queued. */
 void reactor_wake_by(ust_system *system, ust_duration deadline);
 /* For the ticket's owner. */
+ust_status reactor_watch_fd(ust_system *system, struct ticket *ticket, int fd);
 void reactor_rearm_fd(ust_system *system, struct ticket *ticket);
 void reactor_forget_fd(ust_system *system, struct ticket *ticket);
 

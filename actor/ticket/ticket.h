@@ -7,6 +7,8 @@
 #define ACTOR_TICKET_TICKET_H
 
 #include "actor/message/envelope.h"
+#include "actor/ticket/reactor.h"
+#include "actor/ticket/timer.h"
 
 enum ticket_phase { TICKET_FREE, TICKET_ARMED, TICKET_FIRED };
 
@@ -83,6 +85,7 @@ struct envelope *ticket_try_fire(ust_system *system, uint64_t id);
 void ticket_fire(ust_system *system, uint64_t id, ust_status status);
 
 /* For the owner. */
+void ticket_arm(struct ticket *ticket, uint64_t id);
 ust_status ticket_cancel(const struct ticket_owner *owner, ust_ticket ticket);
 void ticket_release(ust_system *system, struct list *tickets, struct ticket *ticket);
 /* As ticket_release, for one whose envelope has reached the owner. */

@@ -1,4 +1,4 @@
-/* The heaps, and ust_after and ust_every. */
+/* Each heap is an array, and each ticket knows its index in it. */
 #include "actor/ticket/timer.h"
 
 #include <string.h>
@@ -7,6 +7,11 @@
 #include "base/clock.h"
 
 enum { FIRST_CAPACITY = 64, FIRE_BATCH = 256 };
+
+struct timer_entry {
+    ust_duration deadline;
+    struct ticket *ticket;
+};
 
 static void place(struct timer_shard *shard, uint32_t index, struct timer_entry entry) {
     shard->heap[index] = entry;
@@ -61,7 +66,6 @@ static void enqueue(ust_system *system, struct ticket *ticket, ust_duration dead
 }
 
 ust_status timer_set(ust_system *system, struct ticket *ticket, ust_duration deadline) {
-    /* By owner, so that one actor's timers fire in the order of their deadlines. */
     uint32_t owner = id_index(atomic_load_explicit(&ticket->owner, memory_order_relaxed));
     struct timer_shard *shard = &system->reactor.timers[owner % TIMER_SHARDS];
     pthread_mutex_lock(&shard->lock);
@@ -115,29 +119,4 @@ ust_duration timer_fire_due(ust_system *system, ust_duration now) {
         earliest = MIN(earliest, next);
     }
     return earliest;
-}
-
-static ust_status start(ust_system *system, ust_duration delay, ust_duration period, uint64_t tag,
-                        ust_ticket *handle) {
-    struct ticket_owner owner;
-    struct ticket *ticket = NULL;
-    ust_status status = caller_as_owner(system, &owner);
-    if (!status)
-        status = ticket_create(&owner, UST_MSG_TIMER, tag, 0, 0, &ticket);
-    if (status)
-        return status;
-    ticket->period = period;
-    return ticket_issue(&owner, ticket, timer_set(system, ticket, clock_deadline(delay)), handle);
-}
-
-ust_status ust_after(ust_system *system, ust_duration delay, uint64_t tag, ust_ticket *ticket) {
-    if (delay < 0)
-        return refuse(UST_E_INVALID, "the delay is negative");
-    return start(system, delay, 0, tag, ticket);
-}
-
-ust_status ust_every(ust_system *system, ust_duration period, uint64_t tag, ust_ticket *ticket) {
-    if (period <= 0)
-        return refuse(UST_E_INVALID, "the period is not positive");
-    return start(system, period, period, tag, ticket);
 }

@@ -1,10 +1,8 @@
 /* Creating and destroying a system. */
-#include "actor/core/system.h"
 
 #include "actor/api/inbox.h"
-#include "actor/message/envelope.h"
-#include "actor/scheduler/scheduler.h"
-#include "actor/ticket/ticket.h"
+#include "actor/lifecycle/life.h"
+#include "actor/run/threads.h"
 #include "base/machine.h"
 #include "base/thread.h"
 
@@ -19,72 +17,6 @@ void ust_log(ust_system *system, ust_log_level level, const char *format, ...) {
     va_start(arguments, format);
     log_vprintf(&system->log, LOG_NOW, level, format, arguments);
     va_end(arguments);
-}
-
-ust_status check_blocking(const ust_system *system, ust_duration timeout) {
-    if (!system)
-        return refuse_null_system();
-    if (this_thread)
-        return UST_E_WOULD_BLOCK;
-    return timeout < 0 ? refuse(UST_E_INVALID, "the timeout is negative") : UST_OK;
-}
-
-struct thread_cache *shared_cache_enter(ust_system *system) {
-    size_t own = thread_spread() % SHARED_CACHES;
-    for (size_t i = 0; i < SHARED_CACHES; i++) {
-        struct shared_cache *shared = &system->shared_caches[(own + i) % SHARED_CACHES];
-        if (pthread_mutex_trylock(&shared->lock) == 0)
-            return &shared->cache;
-    }
-    pthread_mutex_lock(&system->shared_caches[own].lock);
-    return &system->shared_caches[own].cache;
-}
-
-void cache_flush(ust_system *system, struct thread_cache *cache) {
-    pool_cache_flush(&cache->pool);
-    table_spill(&system->actors, &cache->actors, 0);
-    table_spill(&system->tickets, &cache->tickets, 0);
-}
-
-struct scheduler_thread *system_thread(const ust_system *system, uint32_t index) {
-    if (index < system->options.threads)
-        return system->threads ? system->threads[index] : NULL;
-    index -= system->options.threads;
-    return index < atomic_load(&system->pinned.count) ? system->pinned.threads[index] : NULL;
-}
-
-void system_each_thread(ust_system *system, void (*visit)(struct scheduler_thread *thread)) {
-    struct scheduler_thread *thread = NULL;
-    for (uint32_t i = 0; (thread = system_thread(system, i)); i++)
-        visit(thread);
-}
-
-void system_attach(ust_system *system, struct attachment *attachment) {
-    pthread_mutex_lock(&system->lock);
-    struct node *node = system->attachments.last;
-    while (node && OWNER(node, struct attachment, node)->destroy != attachment->destroy)
-        node = node->prev;
-    attachment->number = node ? OWNER(node, struct attachment, node)->number + 1 : 0;
-    list_append(&system->attachments, &attachment->node);
-    pthread_mutex_unlock(&system->lock);
-}
-
-void system_abandon(ust_system *system, struct attachment *attachment) {
-    pthread_mutex_lock(&system->walk_lock);
-    pthread_mutex_lock(&system->lock);
-    list_remove(&system->attachments, &attachment->node);
-    pthread_mutex_unlock(&system->lock);
-    list_append(&system->abandoned, &attachment->node);
-    struct list unused = {0};
-    LIST_EACH (each, &system->abandoned, struct attachment, node) {
-        if (each->is_unused(each)) {
-            list_remove(&system->abandoned, &each->node);
-            list_append(&unused, &each->node);
-        }
-    }
-    pthread_mutex_unlock(&system->walk_lock);
-    LIST_EACH (each, &unused, struct attachment, node)
-        each->destroy(each);
 }
 
 /* So that under `ulimit -v` the default tables take about a tenth of the addresses. */
@@ -157,22 +89,17 @@ static ust_status start(ust_system *system) {
         !table_init(&system->actors, system->options.max_actors, sizeof(struct actor)) ||
         !table_init(&system->tickets, system->options.max_tickets, sizeof(struct ticket)))
         return refuse(UST_E_NO_MEMORY, "no address space for max_actors and max_tickets");
-    ust_status status = scheduler_start(system);
-    return status ? status : reactor_start(system);
-}
-
-void system_stop_threads(ust_system *system) {
-    reactor_stop(system);
-    idle_stop_all(system);
-    system_each_thread(system, thread_join);
-    log_stop(&system->log);
+    return threads_start(system);
 }
 
 /* Messages that raced with the end of the threads lie in mailboxes that nobody consumes. */
 static void discard_runnable(struct scheduler_thread *thread) {
     struct run_queue *queue = &thread->queue;
-    while (run_queue_adopt(queue, queue, 1, ADOPT_OLDEST))
-        mailbox_discard(thread->system, ring_pop(queue));
+    while (run_queue_adopt(queue, queue, 1, ADOPT_OLDEST)) {
+        struct actor *actor = ring_pop(queue);
+        for (struct message *message; (message = mailbox_take(&actor->mailbox, NULL));)
+            dead_letter(thread->system, actor_index(thread->system, actor), message);
+    }
 }
 
 static void flush_thread(struct scheduler_thread *thread) {
@@ -233,7 +160,7 @@ ust_status ust_system_create(const ust_system_options *options, ust_system **sys
     created->heap = heap;
     status = start(created);
     if (status) {
-        system_stop_threads(created);
+        threads_stop(created);
         free_system(created);
         return status;
     }

@@ -1,0 +1,30 @@
+/* What becomes of a message that will never be handled. */
+#include "actor/lifecycle/child.h"
+#include "actor/lifecycle/life.h"
+#include "actor/ticket/monitor.h"
+
+static void call_hook(ust_system *system, uint32_t index, struct message *message) {
+    ust_message view = message_view(system, message);
+    struct scheduler_thread *thread = thread_of(system);
+    uint64_t self = thread ? thread->self : 0;
+    if (thread) /* the hook is no part of the actor whose turn this is */
+        thread->self = 0;
+    system->options.dead_letter(system->options.context,
+                                actor_handle(system, id_make(message->generation, index)), &view);
+    if (thread)
+        thread->self = self;
+}
+
+void dead_letter(ust_system *system, uint32_t index, struct message *message) {
+    room_make(system, index, message);
+    if (message->type == MSG_ADOPT) {
+        child_orphan(system, envelope_of(message)->data);
+        return;
+    }
+    if (system->options.dead_letter && !(message->flags & (MESSAGE_CONTROL | MESSAGE_SPENT)))
+        call_hook(system, index, message);
+    struct envelope *envelope = envelope_of(message);
+    if (envelope && envelope->request)
+        ticket_fire(system, envelope->request, UST_E_DEAD);
+    message_free(system, message);
+}
