@@ -85,7 +85,7 @@ worker_sources = files(
 )
 if have_cuda
   worker_sources += files('backend/cuda.c', 'backend/cuda_driver.c', 'backend/cuda_event.c',
-    'backend/cuda_graph.c', 'backend/cuda_compile.c')
+    'backend/cuda_graph.c', 'backend/cuda_compile.c', 'backend/cuda_module.c')
 else
   worker_sources += files('backend/cuda_absent.c')
 endif

@@ -24,7 +24,7 @@ struct backend_kernel {
     void *function;
     struct native_module *native; /* if it is an operation, which no backend sees */
     uint32_t max_threads, max_shared;
-    ust_dim3 cluster;     /* of blocks, or zeroes */
+    ust_dim3 cluster;     /* what a grid must be a multiple of, or zeroes */
     bool has_clusters;    /* a graph's node keeps the clusters that it was made with */
     uint32_t param_count; /* may be above UST_MAX_ARGS */
     uint32_t param_sizes[UST_MAX_ARGS];

@@ -1,12 +1,9 @@
 /* The `cuda` backend: the driver API on the device's primary context. Raw errors are CUresults. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
 
 #include "base/compiler.h"
 #include "gpu/backend/cuda_context.h"
-#include "gpu/backend/image.h"
 
 #define POOL_KEEPS ((cuuint64_t)256 << 20) /* bytes of freed memory, for the next scratch */
 
@@ -28,7 +25,7 @@ static enum blame blame_of(const struct backend *backend, int error) {
     }
 }
 
-static ust_status status_of(int error) {
+ust_status cuda_status_of(int error) {
     switch (error) {
     case CONTAINED:
     case TENSOR_MEMORY_LEAK:
@@ -72,10 +69,11 @@ static struct backend_error explain(const struct backend *backend, int error) {
     const char *name = NULL;
     if (backend && backend->cu.GetErrorName)
         backend->cu.GetErrorName((CUresult)error, &name);
-    return (struct backend_error){status_of(error), name ? name : "", blame_of(backend, error)};
+    return (struct backend_error){cuda_status_of(error), name ? name : "",
+                                  blame_of(backend, error)};
 }
 
-static uint32_t attribute(const struct backend *backend, CUdevice_attribute which) {
+uint32_t cuda_attribute(const struct backend *backend, CUdevice_attribute which) {
     int value = 0;
     backend->cu.DeviceGetAttribute(&value, which, backend->device);
     return (uint32_t)value;
@@ -87,14 +85,14 @@ static CUresult describe(const struct backend *backend, struct backend_facts *fa
     *facts = (struct backend_facts){
         .memory = memory,
         .cards = backend->cards,
-        .major = attribute(backend, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
-        .minor = attribute(backend, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
-        .max_grid = {attribute(backend, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X),
-                     attribute(backend, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y),
-                     attribute(backend, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)},
-        .max_block = {attribute(backend, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X),
-                      attribute(backend, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y),
-                      attribute(backend, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)}};
+        .major = cuda_attribute(backend, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+        .minor = cuda_attribute(backend, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+        .max_grid = {cuda_attribute(backend, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X),
+                     cuda_attribute(backend, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y),
+                     cuda_attribute(backend, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)},
+        .max_block = {cuda_attribute(backend, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X),
+                      cuda_attribute(backend, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y),
+                      cuda_attribute(backend, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)}};
     return result ? result
                   : backend->cu.DeviceGetName(facts->name, sizeof facts->name, backend->device);
 }
@@ -144,7 +142,7 @@ static CUresult check_features(const struct backend *backend, char *detail) {
         {CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS, "64-bit stream writes"}};
     int length = 0;
     for (size_t i = 0; i < COUNT_OF(needed); i++)
-        if (!attribute(backend, needed[i].attribute))
+        if (!cuda_attribute(backend, needed[i].attribute))
             length +=
                 snprintf(detail + length, DETAIL_SIZE - (size_t)length, "%s%s",
                          length ? ", " : "the card or its vGPU profile lacks ", needed[i].name);
@@ -153,9 +151,9 @@ static CUresult check_features(const struct backend *backend, char *detail) {
 
 /* The words also explain a context that cannot be made. */
 static bool is_exclusive(struct backend *backend, char *detail) {
-    uint32_t mode = attribute(backend, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE);
+    uint32_t mode = cuda_attribute(backend, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE);
     const char *why = NULL;
-    if ((backend->under_mps = attribute(backend, CU_DEVICE_ATTRIBUTE_MPS_ENABLED)))
+    if ((backend->under_mps = cuda_attribute(backend, CU_DEVICE_ATTRIBUTE_MPS_ENABLED)))
         why = "the card is shared through MPS, where a fault or a kill reaches every client, so "
               "there is no standby, and other programs can harm this one and be harmed by it";
     else if (mode == CU_COMPUTEMODE_EXCLUSIVE_PROCESS)
@@ -260,96 +258,6 @@ static int free_on(struct backend *backend, struct backend_stream *stream, uint6
     return (int)backend->cu.MemFreeAsync(address, (CUstream)stream);
 }
 
-/* ---- Modules ---- */
-
-/* Loading one later would stall every stream again. One that fails does so again when sought. */
-static void load_functions(const struct driver *cu, CUmodule module) {
-    unsigned count = 0;
-    CUfunction *functions = cu->ModuleGetFunctionCount(&count, module) || !count
-                                ? NULL
-                                : (CUfunction *)calloc(count, sizeof(CUfunction));
-    if (functions && !cu->ModuleEnumerateFunctions(functions, count, module))
-        for (unsigned i = 0; i < count; i++)
-            cu->FuncLoad(functions[i]);
-    free((void *)functions);
-}
-
-/* PTX and cubins name the toolkit that made them. `image` ends with a zero. */
-static void blame_versions(const struct driver *cu, const char *image, size_t size, char *detail) {
-    static const char mark[] = "Cuda compilation tools, release ";
-    const char *found = memmem(image, size, mark, strlen(mark));
-    char *dot = NULL;
-    long major = found ? strtol(found + strlen(mark), &dot, 10) : 0;
-    long minor = dot && *dot == '.' ? strtol(dot + 1, NULL, 10) : 0;
-    int driver = 0;
-    if (cu->DriverGetVersion(&driver) || major < driver / 1000 ||
-        (major == driver / 1000 && minor <= driver % 1000 / 10))
-        return;
-    char log[DETAIL_SIZE - 128];
-    snprintf(log, sizeof log, "%s", detail);
-    snprintf(detail, DETAIL_SIZE,
-             "it was compiled by CUDA %ld.%ld, and the driver is for CUDA %d.%d\n%s", major, minor,
-             driver / 1000, driver % 1000 / 10, log);
-}
-
-static int module_load(struct backend *backend, int fd, size_t size, void **module, char *detail) {
-    void *image = mmap(NULL, size + 1, PROT_READ, MAP_SHARED, fd, 0);
-    if (image == MAP_FAILED)
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
-    void *values[] = {detail, as_pointer(DETAIL_SIZE)};
-    CUmodule loaded = NULL;
-    CUresult result = CUDA_ERROR_INVALID_IMAGE;
-    if (image_is_cut_short(image, size))
-        snprintf(detail, DETAIL_SIZE, "the image is cut short");
-    else if (!(result = backend->cu.ModuleLoadDataEx(&loaded, image, COUNT_OF(options), options,
-                                                     values)))
-        load_functions(&backend->cu, loaded);
-    else if (status_of((int)result) == UST_E_BAD_MODULE)
-        blame_versions(&backend->cu, image, size, detail);
-    munmap(image, size + 1);
-    *module = loaded;
-    return (int)result;
-}
-
-static void module_unload(struct backend *backend, void *module) {
-    backend->cu.ModuleUnload(module);
-}
-
-static uint32_t function_attribute(const struct backend *backend, CUfunction function,
-                                   CUfunction_attribute which) {
-    int value = 0;
-    backend->cu.FuncGetAttribute(&value, which, function);
-    return (uint32_t)value;
-}
-
-static int kernel_find(struct backend *backend, void *module, const char *name,
-                       struct backend_kernel *kernel) {
-    const struct driver *cu = &backend->cu;
-    CUfunction function = NULL;
-    CUresult result = cu->ModuleGetFunction(&function, module, name);
-    if (result || (result = cu->FuncLoad(function)))
-        return (int)result;
-#define ITS(which) function_attribute(backend, function, CU_FUNC_ATTRIBUTE_##which)
-    *kernel = (struct backend_kernel){
-        .function = function,
-        .max_threads = ITS(MAX_THREADS_PER_BLOCK),
-        .max_shared = attribute(backend, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) -
-                      ITS(SHARED_SIZE_BYTES),
-        .cluster = {ITS(REQUIRED_CLUSTER_WIDTH), ITS(REQUIRED_CLUSTER_HEIGHT),
-                    ITS(REQUIRED_CLUSTER_DEPTH)}};
-    kernel->has_clusters = kernel->cluster.x || ITS(CLUSTER_SIZE_MUST_BE_SET);
-#undef ITS
-    size_t offset = 0;
-    size_t size = 0;
-    for (; cu->FuncGetParamInfo(function, kernel->param_count, &offset, &size) == CUDA_SUCCESS;
-         kernel->param_count++)
-        if (kernel->param_count < UST_MAX_ARGS)
-            kernel->param_sizes[kernel->param_count] = (uint32_t)size;
-    return (int)cu->FuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                     (int)kernel->max_shared);
-}
-
 /* ---- Memory that outlives the worker ---- */
 
 static int pin(struct backend *backend, void *memory, size_t size, uint64_t *address) {
@@ -436,9 +344,9 @@ const struct backend_ops cuda_backend = {
     .write_counter = write_counter,
     .alloc = alloc,
     .free = free_on,
-    .module_load = module_load,
-    .module_unload = module_unload,
-    .kernel_find = kernel_find,
+    .module_load = cuda_module_load,
+    .module_unload = cuda_module_unload,
+    .kernel_find = cuda_kernel_find,
     .pin = pin,
     .unpin = unpin,
     .arena_reserve = arena_reserve,

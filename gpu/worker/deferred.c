@@ -13,10 +13,13 @@ void horizon_set(const struct server *server, struct horizon *horizon) {
         horizon->issued[i] = server->lanes[i].issued;
 }
 
+/* By the counters, as the parent sees it: its next job may come before the loop has looked. */
 bool horizon_is_passed(const struct server *server, const struct horizon *horizon) {
-    for (uint64_t left = server->busy_lanes; left; left &= left - 1)
-        if (server->lanes[__builtin_ctzll(left)].seen < horizon->issued[__builtin_ctzll(left)])
+    for (uint64_t left = server->busy_lanes; left; left &= left - 1) {
+        size_t lane = (size_t)__builtin_ctzll(left);
+        if (atomic_load(&server->channel->counters[lane].finished) < horizon->issued[lane])
             return false;
+    }
     return true;
 }
 

@@ -191,7 +191,8 @@ UST_API ust_status ust_stream_free(ust_device *device, ust_stream stream);
 /* ---- Modules and kernels ---- */
 
 /* Loads a copy of `image`: PTX, a cubin or a fatbin; on `host`, the bytes of a shared object of
- * kernels; on either, those of a shared object of native operations. */
+ * kernels; on either, those of a shared object of native operations. A module's variables
+ * have their first values again in each new context. */
 UST_API ust_status ust_module_load(ust_device *device, const void *image, size_t size,
                                    ust_address address, ust_module *module);
 
@@ -233,7 +234,8 @@ typedef enum ust_memory {
      * have written anywhere, it is refused with UST_E_SUSPECT until ust_buffer_restore. */
     UST_MEMORY_DURABLE = 2,
     /* Durable, and read-only to kernels, so intact after any fault. A job of only copies can fill
-     * it; nothing else runs on the device meanwhile. */
+     * it; nothing else runs on the device meanwhile. After an uncorrectable ECC error, sealed and
+     * durable buffers are refused with UST_E_STALE for good: free them, and make new ones. */
     UST_MEMORY_SEALED = 3
 } ust_memory;
 

@@ -149,4 +149,7 @@ CUDA_TEST(coalescing_runs_each_kernel_with_its_own_attributes) {
             expect_number(((uint32_t *)data_of(to))[i], number);
     }
     cr_expect_gt(info().jobs_coalesced, 0);
+    assert_result(SUBMIT(UST_LAUNCH(.kernel = find_kernel("k4"), .grid = {.x = 6},
+                                    .block = {.x = 1}, UST_ARGS(UST_OUT(to)))),
+                  UST_FAILED, UST_E_BAD_SHAPE);
 }

@@ -1,4 +1,5 @@
 """The worker as a compiler for `cuda`, which needs NVRTC and no card. Usage: test_nvrtc.py WORKER TOOLKIT"""
+import glob
 import os
 import re
 import subprocess
@@ -9,6 +10,10 @@ import unittest
 WORKER = sys.argv.pop(1)
 OLD_TOOLKIT = os.path.abspath(sys.argv.pop(1))
 SOURCE = b'extern "C" __global__ void put(unsigned *to) { *to = VALUE; }'
+
+# What the worker itself needs of the library path.
+PATH = [folder for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":")
+        if folder and not glob.glob(folder + "/libnvrtc*")]
 
 
 def compile_for(capability, *options, text=SOURCE, launcher=()):
@@ -49,7 +54,8 @@ class Nvrtc(unittest.TestCase):
         with open(WORKER, "rb") as program:
             loader = re.search(rb"/lib[^\0]*/ld-linux[^\0]*", program.read())[0].decode()
         image, log = compile_for("90", "-DVALUE=7",
-                                 launcher=["env", "-u", "LD_LIBRARY_PATH", loader, "--inhibit-cache"])
+                                 launcher=["env", "LD_LIBRARY_PATH=" + ":".join(PATH), loader,
+                                           "--inhibit-cache"])
         self.assertEqual(image[:4], b"\x7fELF", log)
 
     def test_the_compiler_is_chosen_for_the_driver_and_the_card(self):
@@ -57,7 +63,8 @@ class Nvrtc(unittest.TestCase):
             with tempfile.TemporaryDirectory() as folder:
                 for name in names:
                     os.symlink(OLD_TOOLKIT, os.path.join(folder, name))
-                image, _ = compile_for(capability, launcher=["env", "LD_LIBRARY_PATH=" + folder])
+                path = ":".join([folder, *PATH])
+                image, _ = compile_for(capability, launcher=["env", "LD_LIBRARY_PATH=" + path])
                 self.assertEqual(image.decode(), "NVRTC 12.4 -arch=sm_" + capability)
 
     def test_the_users_architecture_is_kept(self):

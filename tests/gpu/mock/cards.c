@@ -205,6 +205,13 @@ MOCK_TEST(no_node_of_a_graph_is_patched_to_other_clusters) {
         "clusters of 4x1x1");
 }
 
+MOCK_TEST(a_grid_that_counts_clusters_need_be_no_multiple_of_them) {
+    static const char text[] = ".visible .entry nothing() .blocksareclusters { ret; }";
+    OPEN(.standbys = UST_NONE);
+    assert_ok(ust_module_load(device, text, sizeof text, UST_NOWHERE, &module));
+    assert_done(launch_nothing(find_kernel("nothing"), MOCK_CLUSTER - 1));
+}
+
 MOCK_TEST(what_kernels_print_leaves_the_driver_when_idle_and_before_a_shutdown) {
     OPEN(.standbys = UST_NONE, .spin = UST_SECONDS(1));
     ust_kernel nothing = find_kernel("nothing");
