@@ -190,6 +190,21 @@ static bool is_alerted(const struct channel *channel, ust_duration now) {
     return until > now && until <= now + ALERT_TIME;
 }
 
+/* Nothing has happened for `still`. */
+static void rest(struct server *server, uint32_t doorbell, ust_duration now, ust_duration still,
+                 bool crowded) {
+    if (still >= MIN(server->greeting.spin, FLUSH_WHEN_STILL))
+        flush_lanes(server, server->busy_lanes);
+    if (still >= server->greeting.spin && !is_alerted(server->channel, now)) {
+        ust_duration nap = MAX(MIN(still / NAP_FRACTION, LONGEST_NAP), SHORTEST_NAP);
+        doze(server->channel, doorbell, server->busy_lanes ? now + nap : UST_FOREVER);
+    } else if (crowded) {
+        sched_yield();
+    } else {
+        ck_pr_stall();
+    }
+}
+
 static void serve(void *context) {
     struct server *server = context;
     struct channel *channel = server->channel;
@@ -220,18 +235,8 @@ static void serve(void *context) {
             look_for_fault(server);
         }
         deferred_tend(server, now);
-        if (active || server->lost)
-            continue;
-        if (still >= MIN(server->greeting.spin, FLUSH_WHEN_STILL))
-            flush_lanes(server, server->busy_lanes);
-        if (still >= server->greeting.spin && !is_alerted(channel, now)) {
-            ust_duration nap = MAX(MIN(still / NAP_FRACTION, LONGEST_NAP), SHORTEST_NAP);
-            doze(channel, doorbell, server->busy_lanes ? now + nap : UST_FOREVER);
-        } else if (crowded) {
-            sched_yield();
-        } else {
-            ck_pr_stall();
-        }
+        if (!active && !server->lost)
+            rest(server, doorbell, now, still, crowded);
     }
 }
 

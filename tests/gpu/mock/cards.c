@@ -89,7 +89,7 @@ MOCK_TEST(after_an_ecc_error_durable_buffers_must_be_made_anew) {
     expect_number(read_word(fresh), 9);
     uint64_t later = PLAY(.from = fresh);
     assert_done(later);
-    cr_expect_geq(record_of(later)->read_at - record_of(reader)->read_at, 2 * MIB,
+    cr_expect_geq(record_of(later)->read_at - record_of(reader)->read_at, (uint64_t)2 * MIB,
                   "it is in the spoiled slab");
     wait_until(logged("must be made anew"));
 }

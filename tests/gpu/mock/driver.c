@@ -17,8 +17,7 @@
 #include "gpu/mock/card.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
-// NOLINTBEGIN(misc-unused-parameters, readability-non-const-parameter,
-// readability-identifier-naming)
+// NOLINTBEGIN(readability-non-const-parameter)
 
 enum { MOST_STREAMS = 64, MOST_PINS = 1024 };
 
@@ -478,15 +477,15 @@ static const struct driver functions = {IS(Init),
                                         IS(MemUnmap),
                                         IS(MemSetAccess)};
 
-CUresult cuGetProcAddress_v2(const char *symbol, void **function, int version, cuuint64_t flags,
-                             CUdriverProcAddressQueryResult *status) {
+CUresult cuGetProcAddress_v2(const char *symbol, void **pfn, int cudaVersion, cuuint64_t flags,
+                             CUdriverProcAddressQueryResult *symbolStatus) {
     int driver = 0;
     DriverGetVersion(&driver);
-    *function = NULL;
-#define FIND(name, since)                                     \
-    if (strcmp(symbol, "cu" #name) == 0 && version <= driver) \
-        *function = functions.name ? (void *)functions.name : (void *)succeed;
+    *pfn = NULL;
+#define FIND(name, since)                                         \
+    if (strcmp(symbol, "cu" #name) == 0 && cudaVersion <= driver) \
+        *pfn = functions.name ? (void *)functions.name : (void *)succeed;
     DRIVER_FUNCTIONS(FIND)
-    return *function ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+    return *pfn ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
-// NOLINTEND(misc-unused-parameters, readability-non-const-parameter, readability-identifier-naming)
+// NOLINTEND(readability-non-const-parameter)

@@ -5,8 +5,7 @@
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
-// NOLINTBEGIN(misc-unused-parameters, readability-non-const-parameter,
-// readability-identifier-naming)
+// NOLINTBEGIN(readability-non-const-parameter)
 
 static char image[64];
 
@@ -66,4 +65,4 @@ NONE(nvrtcGetProgramLogSize);
 NONE(nvrtcGetProgramLog);
 NONE(nvrtcGetCUBINSize);
 NONE(nvrtcGetCUBIN);
-// NOLINTEND(misc-unused-parameters, readability-non-const-parameter, readability-identifier-naming)
+// NOLINTEND(readability-non-const-parameter)
