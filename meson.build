@@ -30,7 +30,7 @@ if get_option('b_sanitize') == 'none' and dependency('jemalloc', required: false
     link_args: ['-Wl,--push-state,--no-as-needed,-ljemalloc,--pop-state'])
 endif
 
-# Where the worker is installed, for gpu/program.c. A folder of its own lets releases share a prefix.
+# Where the worker is installed, for gpu/ipc/program.c. A folder of its own lets releases share a prefix.
 prefix = get_option('prefix')
 worker_folder = 'understudy-' + meson.project_version()
 worker_dir = get_option('libdir') / worker_folder

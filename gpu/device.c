@@ -167,7 +167,7 @@ static void destroy(struct attachment *attachment) {
     resources_destroy(device);
     health_forget_subscribers(device);
     heap_free(&device->system->heap, device->overlap.timeline);
-    heap_free(&device->system->heap, device->worker_path);
+    processes_close(&device->processes);
     heap_free(&device->system->heap, device);
 }
 
@@ -235,10 +235,8 @@ static ust_status await_first_context(ust_device *device, char *why, size_t why_
     if (!status && !device->info.ready_at) {
         status = device->phase == DEVICE_FAILED ? device->failure.status : UST_E_SHUTDOWN;
         if (status == UST_E_WORKER_LOST) {
-            struct failure failure;
-            worker_blame_program(device, &failure, "does not start", device->failure.cause);
-            status = failure.status;
-            snprintf(why, why_size, "%s", failure.cause);
+            status = program_does_not_start(&device->processes.spawner.program,
+                                            device->failure.cause, why);
         } else if (status != UST_E_SHUTDOWN) {
             snprintf(why, why_size, "%s", device->failure.cause);
         }
@@ -264,8 +262,7 @@ static ust_status open_device(ust_system *system, const ust_device_options *give
     ust_device *device = create(system, &options);
     if (!device)
         return UST_E_NO_MEMORY;
-    if (!options.in_process || options.worker_path) /* which is the caller's only for now */
-        status = worker_find_program(device, why, why_size);
+    status = processes_open(&device->processes, &system->heap, &options, why);
     if (!status)
         status = lane_open(device, SERVICE_LANE);
     if (!status)

@@ -65,8 +65,6 @@ struct ust_device {
     ust_system *system;
     uint64_t id;
     ust_device_options options;
-    char *worker_path;
-    const char *worker_missed; /* where it was sought first; in the same allocation */
     ust_actor actor, supervisor;
     bool crowded; /* so few CPUs that a spinning thread should yield */
 
@@ -112,6 +110,8 @@ struct ust_device {
 
     /* The DeviceActor's. */
     struct child_record *tree;
+    struct processes processes;
+    ust_ticket news_watch;
     enum tree_phase tree_phase;
     bool tree_busy; /* has an order to carry out */
     bool owes_report, may_report, retiring;

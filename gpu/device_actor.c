@@ -1,7 +1,6 @@
 /* The DeviceActor. It is a system actor (actor/lifecycle/child.h): the parent of the context's
  * supervisor, and perhaps a child of the user's. It has a thread of its own, since starting a
- * process blocks, deadlines must be kept however busy the pool is, and a worker dies with the
- * thread that started it. */
+ * process blocks, and deadlines must be kept however busy the pool is. */
 #include "actor/api/spawn.h"
 #include "base/fd.h"
 #include "gpu/compiler.h"
@@ -9,7 +8,7 @@
 
 #define IDLE_TICK UST_MS(250)
 #define SHORTEST_TICK UST_US(500)
-#define REAP_TICK UST_MS(2) /* where there is no pidfd to say when */
+#define REAP_TICK UST_MS(2) /* for a thread, which may be stuck */
 #define STILL_BUSY UST_SECONDS(1)
 
 /* ---- The device's phases ---- */
@@ -60,6 +59,11 @@ void device_begin_closing(ust_device *device) {
 
 /* Host buffers stay, since the program may still be reading results. */
 static void finish_closing(ust_device *device) {
+    if (device->news_watch.system)
+        ust_cancel(device->system, device->news_watch);
+    device_unlock(device);
+    processes_close(&device->processes);
+    device_lock(device);
     device->phase = DEVICE_CLOSED;
     device->owes_report = true;
     warm_ups_drop_naming(device, NULL);
@@ -180,8 +184,7 @@ static ust_duration tend_worker(ust_device *device, struct worker *worker) {
     worker_try_reap(device, worker);
     if (worker->state == WORKER_LOST && worker->spared_until)
         return worker->spared_until;
-    return worker->state == WORKER_LOST && !worker->exit_watch.system ? clock_now() + REAP_TICK
-                                                                      : UST_FOREVER;
+    return worker->state == WORKER_LOST && worker->thread ? clock_now() + REAP_TICK : UST_FOREVER;
 }
 
 static bool has_workers(ust_device *device) {
@@ -253,12 +256,6 @@ static void tend(ust_device *device) {
     device->look_by = MIN(device->alarm_at, ticks_at);
 }
 
-static void on_descriptor(ust_device *device, struct worker *worker, const ust_fd_event *event) {
-    worker_read_socket(device, worker);
-    if (event->fd == worker->pidfd && worker_check(device, worker))
-        worker_lose_to(device, worker, "its process has died");
-}
-
 static ust_status receive(ust_system *system, void *state, const ust_message *message) {
     ust_device *device = state;
     device_lock(device);
@@ -272,7 +269,8 @@ static ust_status receive(ust_system *system, void *state, const ust_message *me
         break;
     case UST_MSG_FD:
         if (message->tag != COMPILER_TAG)
-            on_descriptor(device, &device->workers[message->tag], message->data);
+            EACH_WORKER (worker, device)
+                worker_read_socket(device, worker);
         break;
     case MSG_ADOPT:
         device->tree = (struct child_record *)message->data;

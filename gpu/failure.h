@@ -3,9 +3,10 @@
 #define GPU_FAILURE_H
 
 #include "actor/message/envelope.h"
+#include "gpu/ipc/program.h"
 #include "gpu/protocol.h"
 
-enum { CAUSE_SIZE = 512 };
+enum { CAUSE_SIZE = WHY_SIZE };
 
 struct failure {
     ust_status status;

@@ -56,12 +56,12 @@ enum resource_kind {
     RESOURCE_DURABLE /* a range of a slab, which only the parent knows of */
 };
 
-/* The first packet. It carries the channel, unless the worker is a thread. */
+/* The first packet. */
 struct greeting {
     uint32_t version;
     ust_backend backend;
     uint32_t ordinal;
-    int32_t parent;
+    int32_t parent;             /* the spawner */
     uint64_t arena, arena_size; /* 0 if this worker is to choose */
     uint64_t origin;            /* where the lanes' counters start */
     ust_duration spin, poll_interval;
@@ -212,7 +212,7 @@ struct channel {
     _Alignas(CACHE_LINE) _Atomic uint32_t worker_asleep;
     _Atomic uint32_t holds_output; /* what kernels have printed may still be in the driver */
     /* A robust futex: the kernel sets FUTEX_OWNER_DIED as the process begins to die, long before
-     * the driver has let go and the pidfd is readable. */
+     * the driver has let go and the process has ended. */
     _Atomic uint32_t alive;
     _Atomic uint64_t in_hook; /* the origin, while it runs a module's code for a request */
     _Atomic uint64_t faulted; /* the origin, once the three below are written */

@@ -11,7 +11,7 @@ struct worker *roster_want(ust_device *device) {
     for (size_t i = 0; i < MAX_WORKERS; i++) {
         struct worker *worker = &device->workers[i];
         if (worker->state == WORKER_UNUSED) {
-            *worker = (struct worker){.state = WORKER_WANTED, .pidfd = -1, .socket = -1};
+            *worker = (struct worker){.state = WORKER_WANTED, .socket = -1};
             device->places_used = MAX(device->places_used, i + 1);
             device_nudge(device, &device->device_nudge);
             return worker;

@@ -3,12 +3,13 @@
 #define GPU_WORKER_H
 
 #include "gpu/failure.h"
+#include "gpu/ipc/process.h"
 #include "gpu/journal.h"
 
 struct job;
 struct resource;
 
-enum { MAX_WORKERS = 16 };
+enum { MAX_WORKERS = MAX_PLACES };
 
 enum worker_state {
     WORKER_UNUSED,
@@ -48,11 +49,11 @@ struct flight {
 struct worker {
     enum worker_state state;
     /* The DeviceActor writes these, from the start to the reaping. */
+    struct process *process; /* NULL if it has not started; the next four are copies */
     pid_t pid;
-    int pidfd, socket;
-    struct worker_thread *thread; /* if it is in process */
+    int socket;
+    bool thread; /* it is in process */
     struct channel *channel;
-    ust_ticket socket_watch, exit_watch;
 
     uint64_t origin;
     struct node *followed;   /* the last of the plan that it is in step with */
@@ -136,18 +137,6 @@ void pause_begin(ust_device *device, struct worker *asker);
 void pause_advance(ust_device *device);
 bool pause_is_on(const ust_device *device);
 
-/* program.c */
-ust_status worker_find_program(ust_device *device, char *why, size_t why_size);
-/* UST_E_NO_WORKER, with words that name the program and every other place that was tried. `cause`
- * may be NULL. */
-void worker_blame_program(const ust_device *device, struct failure *failure, const char *fault,
-                          const char *cause);
-void worker_blame_release(const ust_device *device, struct failure *failure);
-/* Starts the program with `fds` as its descriptors from 0 to WORKER_SOCKET; -1 leaves one as it is,
- * but for an empty stdin. If there are several, each is above WORKER_SOCKET. Needs no lock. Returns
- * 0 or an errno. */
-int worker_spawn(const ust_device *device, const int *fds, char *const *arguments, pid_t *pid);
-
 /* process.c: for the DeviceActor. */
 /* Lets go of the lock for a while. */
 void worker_start(ust_device *device, struct worker *worker);
@@ -158,7 +147,6 @@ void worker_try_reap(ust_device *device, struct worker *worker);
 /* Any actor. */
 void worker_kill(struct worker *worker);
 bool worker_is_stopped(const struct worker *worker);
-bool worker_has_exited(const struct worker *worker);
 
 /* loss.c */
 /* Gives the worker up if its channel shows a fault or a death. Returns whether it is still live. */

@@ -106,7 +106,7 @@ void reactor_forget_fd(ust_system *system, struct ticket *ticket) {
 /* With a duplicate, the user may close the descriptor first, and its number be reused, without this
  * watch's end removing somebody else's. It also lets one file have several watches. */
 ust_status reactor_watch_fd(ust_system *system, struct ticket *ticket, int fd) {
-    ticket->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    ticket->fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     if (ticket->fd < 0)
         return errno == EBADF ? refuse(UST_E_INVALID, "fd is not open") : refuse_no_descriptor();
     if (control(system, EPOLL_CTL_ADD, ticket) == 0)

@@ -49,7 +49,7 @@ static int64_t kibibytes(const char *rest) {
 
 struct census census_take(void) {
     return (struct census){.fds = count_fds(),
-                           .processes = (int64_t)count_children(),
+                           .processes = (int64_t)count_descendants(),
                            .mappings = sum_lines("/proc/self/maps", "/memfd:", one),
                            .bytes = sum_lines("/proc/self/smaps", "Anonymous:", kibibytes)};
 }

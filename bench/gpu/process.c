@@ -1,4 +1,4 @@
-/* This process: the files beside its program, its shared memory and its children. */
+/* This process: the files beside its program, its shared memory and its descendants. */
 #include "process.h"
 
 #include <ctype.h>
@@ -93,13 +93,20 @@ static long parent_of(const char *pid) {
     return name_end ? strtol(name_end + strlen(") S "), NULL, 10) : 0;
 }
 
-size_t count_children(void) {
+static bool is_descendant(const char *pid) {
+    long parent = parent_of(pid);
+    for (char name[24]; parent > 1 && parent != getpid(); parent = parent_of(name))
+        (void)snprintf(name, sizeof name, "%ld", parent);
+    return parent == getpid();
+}
+
+size_t count_descendants(void) {
     DIR *all = opendir("/proc");
     if (!all)
         bench_quit(BENCH_FAILED, "cannot list /proc: %s", strerror(errno));
     size_t count = 0;
     for (const struct dirent *entry; (entry = readdir(all));)
-        count += isdigit((unsigned char)entry->d_name[0]) && parent_of(entry->d_name) == getpid();
+        count += isdigit((unsigned char)entry->d_name[0]) && is_descendant(entry->d_name);
     closedir(all);
     return count;
 }

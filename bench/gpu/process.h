@@ -1,5 +1,5 @@
-/* This process: the files beside its program, its shared memory and its children. Failures end the
- * run. */
+/* This process: the files beside its program, its shared memory and its descendants. Failures end
+ * the run. */
 #ifndef BENCH_GPU_PROCESS_H
 #define BENCH_GPU_PROCESS_H
 
@@ -34,6 +34,6 @@ int create_shared(size_t size);
 void *map_shared(int fd, size_t size);
 
 /* Alive, stopped or waiting to be reaped. */
-size_t count_children(void);
+size_t count_descendants(void);
 
 #endif

@@ -229,7 +229,7 @@ ust_device_info rig_info(const struct rig *rig) {
 bool rig_is_settled(const struct rig *rig) {
     ust_device_info info = rig_info(rig);
     return info.health == UST_HEALTH_READY && info.standbys_ready == rig->standbys &&
-           count_children() == 1 + rig->standbys;
+           count_descendants() == 2 + rig->standbys; /* with the spawner */
 }
 
 void rig_settle(const struct rig *rig) {

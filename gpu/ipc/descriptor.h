@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #include <understudy/base.h>
@@ -37,6 +38,13 @@ static inline ssize_t packet_send(int socket, const void *packet, size_t size, i
 
 static inline ssize_t packet_receive(int socket, void *packet, size_t size, int *fd, int flags) {
     return packet_receive_all(socket, packet, size, fd, 1, flags);
+}
+
+/* And it has not been written between the two looks. */
+static inline bool is_same_file(const struct stat *one, const struct stat *other) {
+    return one->st_dev == other->st_dev && one->st_ino == other->st_ino &&
+           one->st_mtim.tv_sec == other->st_mtim.tv_sec &&
+           one->st_mtim.tv_nsec == other->st_mtim.tv_nsec;
 }
 
 #endif

@@ -1,11 +1,12 @@
-/* understudy-worker: one context of one device, or one compilation. The library starts it; people
- * do not. */
+/* understudy-worker: a device's spawner, one of its contexts, or one compilation. The library
+ * starts it; people do not. */
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
+#include "gpu/ipc/orders.h"
 #include "gpu/worker/server.h"
 
 enum { MODE = 1, BACKEND, CAPABILITY, SOURCE_NAME, FIRST_OPTION };
@@ -25,6 +26,9 @@ static void compile(int count, char **arguments) {
 }
 
 int main(int count, char **arguments) {
+    arguments = spawner_serve(arguments);
+    for (count = 0; arguments[count];)
+        count++;
     if (count >= FIRST_OPTION && count <= FIRST_OPTION + UST_MAX_SOURCE_OPTIONS &&
         strcmp(arguments[MODE], WORKER_COMPILE) == 0) {
         compile(count, arguments);

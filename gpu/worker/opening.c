@@ -10,6 +10,7 @@
 #include "base/thread.h"
 #include "gpu/backend/crash.h"
 #include "gpu/ipc/descriptor.h"
+#include "gpu/ipc/orders.h"
 #include "gpu/worker/server.h"
 
 /* Far from where Linux puts anything; the second is where ThreadSanitizer allows a mapping. */
@@ -23,18 +24,22 @@ static void *stand_guard(void *argument) {
         .list = {&entry}, .futex_offset = (long)((uintptr_t)&channel->alive - (uintptr_t)&entry)};
     entry.next = &head.list;
     syscall(SYS_set_robust_list, &head, sizeof head);
-    atomic_store(&channel->alive, (uint32_t)gettid());
+    atomic_store(&channel->alive, (uint32_t)syscall(SYS_gettid));
     for (;;)
         pause();
     return NULL;
 }
 
-/* The parent's thread is the DeviceActor's own, and ends only after its workers. */
-static bool set_up_process(struct server *server, int channel_fd) {
+/* A wrapper must have replaced itself with the worker, or its end would be taken for the worker's.
+ */
+static bool set_up_process(struct server *server) {
     pthread_t guard;
     crashes_catch();
-    return prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == server->greeting.parent &&
-           (server->channel = memfd_map(channel_fd, sizeof *server->channel)) &&
+    server->channel = memfd_map(WORKER_CHANNEL, sizeof *server->channel);
+    close(WORKER_CHANNEL);
+    return server->channel && fcntl(server->socket, F_SETFD, FD_CLOEXEC) == 0 &&
+           fcntl(WORKER_LIFELINE, F_SETFD, FD_CLOEXEC) == 0 &&
+           prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == server->greeting.parent &&
            thread_start(&guard, "ust-guard", 0, stand_guard, server->channel) == UST_OK;
 }
 
@@ -99,7 +104,7 @@ bool server_open(struct server *server, const struct backend_ops *cuda,
     bool understood = packet_receive(server->socket, &server->greeting, sizeof *greeting, &fd, 0) ==
                           sizeof *greeting &&
                       greeting->version == PROTOCOL_VERSION;
-    bool ready = understood && (!own_process || set_up_process(server, fd));
+    bool ready = understood && (!own_process || set_up_process(server));
     fd_close(&fd);
     if (understood && !ready)
         return false;

@@ -210,11 +210,12 @@ typedef struct ust_source {
 
 /* Compiles a copy of the source for this device, once, in a process of its own, and loads the
  * result. With UST_E_COMPILE, the completion's `detail` has the first 3,000 bytes of the compiler's
- * log. */
+ * log, which is without its warnings if it is longer. */
 UST_API ust_status ust_module_compile(ust_device *device, const ust_source *source,
                                       ust_address address, ust_module *module);
 
-/* Also frees the module's kernels. Jobs already submitted still run. */
+/* Also frees the module's kernels. Jobs already submitted still run. If there are none, a
+ * compilation that has not finished ends with UST_E_CANCELLED. */
 UST_API ust_status ust_module_free(ust_device *device, ust_module module);
 
 /* A handle whose kernel could not be found is freed once 256 more lookups have failed. */

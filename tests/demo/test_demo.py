@@ -109,8 +109,16 @@ class Trace(Demo):
         self.assertIn("No space left", result.stderr)
 
 
+def children_of(parent):
+    found = []
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        for children in Path(f"/proc/{parent}/task").glob("*/children"):
+            found += map(int, children.read_text().split())
+    return found
+
+
 def kill_children(parent):
-    """Kills a random share of the workers of `parent`, and returns how many."""
+    """Kills a random share of the workers of a spawner, and returns how many."""
     killed = 0
     for children in Path(f"/proc/{parent}/task").glob("*/children"):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
@@ -137,7 +145,7 @@ class OutsideKills(Demo):
                 killed, deadline = 0, time.monotonic() + DEADLINE
                 while killed < 8 and demo.poll() is None and time.monotonic() < deadline:
                     if cue in timeline.read_text():
-                        killed += kill_children(demo.pid)
+                        killed += sum(map(kill_children, children_of(demo.pid)))
                     time.sleep(random.uniform(0, 0.02))
                 output = demo.communicate(timeout=DEADLINE)[0]
             finally:

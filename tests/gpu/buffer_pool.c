@@ -86,7 +86,7 @@ DEVICE_TEST(pooled_buffers_work_across_a_rebuild_and_wait_for_a_dead_holders_job
     int32_t lost = info().worker_pid;
     PLAY(.stream = 1, .deed = ILLEGAL_ADDRESS);
     ust_buffer_pool_lease next = expect_reply(1, UST_OK);
-    cr_expect_neq(kill(lost, 0), 0, "the buffer came back before the fence");
+    cr_expect(has_ended(lost), "the buffer came back before the fence");
     expect_number(await(running)->outcome, UST_UNKNOWN);
     cr_expect_eq(next.data, busy.data);
     PLAY(.from = in.buffer, .to = next.buffer, .digit = 2);

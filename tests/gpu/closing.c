@@ -1,6 +1,7 @@
 /* Closing a device, and the end of the program that has one. */
 #include <fcntl.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -134,11 +135,21 @@ static void expect_nothing_left(const struct owner *owner) {
     close(owner->reports);
     cr_assert_eq(waitpid(owner->pid, NULL, 0), owner->pid);
     pid_t workers[] = {owner->info.worker_pid, owner->info.standby_pids[0]};
+    wait_until(waitpid(-1, NULL, WNOHANG) < 0); /* its spawner has come to us, and has ended */
     for (size_t i = 0; i < LENGTH(workers); i++)
-        wait_until(waitpid(workers[i], NULL, WNOHANG) == workers[i]);
+        cr_expect(has_ended(workers[i]));
 }
 
 DEVICE_TEST(no_worker_outlives_a_program_that_is_killed) {
+    struct owner owner = start_owner();
+    signal_pid(owner.pid, SIGKILL);
+    expect_nothing_left(&owner);
+}
+
+HOST_TEST(no_worker_outlives_a_program_that_has_dropped_its_privileges) {
+    if (geteuid())
+        cr_skip_test("it takes root");
+    setenv("OWNER_BECOMES_NOBODY", "1", 1);
     struct owner owner = start_owner();
     signal_pid(owner.pid, SIGKILL);
     expect_nothing_left(&owner);

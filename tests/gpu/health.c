@@ -75,7 +75,7 @@ DEVICE_TEST(a_device_backs_off_then_fails_its_queue_and_revives_with_its_data) {
     expect_status(submit_cue(CUE(), NEVER), UST_E_DEVICE_FAILED);
     expect_status(ust_buffer_alloc(device, UST_MEMORY_HOST, 1, NEVER, &buffer),
                   UST_E_DEVICE_FAILED);
-    wait_until(!has_children());
+    wait_until(!has_workers());
 
     assert_ok(ust_device_revive(device));
     expect_news(UST_HEALTH_FAILED, 1);

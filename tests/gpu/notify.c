@@ -70,7 +70,7 @@ static struct channel *find_channel(void) {
     void *start = NULL;
     FILE *maps = fopen("/proc/self/maps", "re");
     cr_assert(maps);
-    while (!start && fgets(line, sizeof line, maps))
+    while (!(start && ((struct channel *)start)->alive) && fgets(line, sizeof line, maps))
         if (strstr(line, "understudy-channel"))
             sscanf(line, "%p", &start);
     fclose(maps);

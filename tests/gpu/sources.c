@@ -141,6 +141,42 @@ HOST_TEST(a_compiler_that_hangs_is_ended_by_its_deadline_or_by_the_devices_end) 
     remove_gate(&gate);
 }
 
+HOST_TEST(freeing_a_module_ends_its_compiler_unless_a_job_needs_it) {
+    OPEN();
+    struct gate gate = make_gate();
+    ust_buffer word = make_word(UST_MEMORY_HOST, 0);
+    uint64_t abandoned = compile(UST_SOURCE(.text = gate.source));
+    int fd = hold_gate(&gate);
+    assert_ok(ust_module_free(device, compiled));
+    assert_result(abandoned, UST_FAILED, UST_E_CANCELLED);
+    assert_result(abandoned + 1, UST_FAILED, UST_E_CANCELLED);
+    await_no_reader(fd);
+    remove_gate(&gate);
+
+    compile(UST_SOURCE(.text = text, OPTIONS("-DVALUE=5")));
+    uint64_t job = put_into(word);
+    assert_ok(ust_module_free(device, compiled));
+    assert_done(job);
+    expect_number(read_word(word), 5);
+}
+
+DEVICE_TEST(errors_are_shown_however_many_warnings_surround_them) {
+    enum { WARNINGS = 100 };
+    static char noisy[2 * WARNINGS * 64];
+    const char *kind = backend == UST_BACKEND_CUDA ? "__device__" : "";
+    char *end = noisy;
+    for (int i = 1; i <= 2 * WARNINGS; i++)
+        end += i % WARNINGS
+                   ? sprintf(end, "%s int f%d(int x) { return x << 40; }\n", kind, i)
+                   : sprintf(end, "%s int f%d(int x) { return misspelt%d; }\n", kind, i, i);
+    OPEN();
+    uint64_t tag = compile(UST_SOURCE(.text = noisy));
+    const char *detail = assert_result(tag, UST_FAILED, UST_E_COMPILE)->detail;
+    expect_words(detail, "misspelt100");
+    expect_words(detail, "misspelt200");
+    expect_words(detail, "warnings are left out");
+}
+
 HOST_TEST(no_compiler_outlives_a_program_that_is_killed) {
     struct gate gate = make_gate();
     int orders[2];

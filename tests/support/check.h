@@ -17,6 +17,11 @@
 #else
 #define UNDER_TSAN 0
 #endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#define UNDER_ASAN 1
+#else
+#define UNDER_ASAN 0
+#endif
 
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 

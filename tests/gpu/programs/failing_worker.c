@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "gpu/ipc/orders.h"
 #include "gpu/rig/sabotage.h"
 #include "gpu/worker/server.h"
 
@@ -119,7 +120,9 @@ static struct backend_ops failing(struct backend_ops ops) {
     return ops;
 }
 
-int main(void) {
+int main(int count, char **arguments) {
+    (void)count;
+    spawner_serve(arguments);
     const char *path = getenv(SABOTAGE_VARIABLE);
     int fd = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
     if (fd < 0)

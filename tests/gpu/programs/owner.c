@@ -2,6 +2,7 @@
  * or `cuda`, and a source to compile may follow. For each byte on stdin it runs a job and writes a
  * ust_device_info to stdout; at the end of stdin it exits with the device open. */
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -11,6 +12,8 @@
 
 #include "gpu/kernels/kernels.h"
 #include "gpu/rig/files.h"
+
+enum { NOBODY = 65534 };
 
 static ust_device *device;
 static volatile struct record *record;
@@ -74,6 +77,8 @@ int main(int count, char **arguments) {
         return (int)status;
     }
     bool works = !ust_stream_create(device, &stream) && hang(backend);
+    if (works && getenv("OWNER_BECOMES_NOBODY"))
+        works = !setuid(NOBODY);
     if (works && count > 2)
         works = !ust_module_compile(device, UST_SOURCE(.text = arguments[2]), UST_NOWHERE,
                                     &(ust_module){0});

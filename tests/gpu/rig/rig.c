@@ -1,8 +1,11 @@
 /* Opening, watching and closing the test's device. */
 #include "gpu/rig/rig.h"
 
+#include <glob.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "gpu/rig/cue.h"
 #include "gpu/rig/sabotage.h"
@@ -98,6 +101,42 @@ void fail_over(void) {
     uint64_t generation = info().generation;
     signal_worker(SIGKILL);
     await_generation(generation + 1);
+}
+
+static pid_t first_child_of(pid_t parent) {
+    char pattern[64];
+    glob_t lists;
+    pid_t child = 0;
+    snprintf(pattern, sizeof pattern, "/proc/%d/task/*/children", parent);
+    cr_assert_eq(glob(pattern, 0, NULL, &lists), 0);
+    for (size_t i = 0; i < lists.gl_pathc && !child; i++) {
+        FILE *list = fopen(lists.gl_pathv[i], "re");
+        char word[16];
+        if (list && fscanf(list, "%15s", word) == 1)
+            child = (pid_t)strtol(word, NULL, 10);
+        if (list)
+            fclose(list);
+    }
+    globfree(&lists);
+    return child;
+}
+
+pid_t spawner_pid(void) {
+    return first_child_of(getpid());
+}
+
+bool has_workers(void) {
+    return first_child_of(spawner_pid());
+}
+
+bool has_ended(pid_t pid) {
+    char text[256];
+    snprintf(text, sizeof text, "/proc/%d/stat", pid);
+    FILE *file = fopen(text, "re");
+    bool ended = !file || !fgets(text, sizeof text, file) || strstr(text, ") Z ");
+    if (file)
+        fclose(file);
+    return ended;
 }
 
 bool has_children(void) {

@@ -67,6 +67,11 @@ void signal_worker(int number);
 /* Kills the worker, and waits for the next context. */
 void fail_over(void);
 bool has_children(void);
+/* For a test with one device: its one child, or 0; and whether that has any. */
+pid_t spawner_pid(void);
+bool has_workers(void);
+/* Whether it has ended. Its parent may have yet to reap it. */
+bool has_ended(pid_t pid);
 
 /* These wait for their completions. */
 ust_buffer make_buffer(ust_memory memory, size_t size);

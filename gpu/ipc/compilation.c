@@ -1,0 +1,156 @@
+/* See WORKER_COMPILE for what a compiler is given. */
+#include "gpu/ipc/compilation.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/fd.h"
+#include "gpu/ipc/compiler_log.h"
+#include "gpu/ipc/descriptor.h"
+
+/* Compilers skip it in a file, but not in a string or behind a #line. */
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
+enum { LONGEST_WORD = 4095, READS_AT_ONCE = 16, FIRST_WORDS_SIZE = 64 };
+
+struct compiler_run {
+    struct heap *heap;
+    struct spawner *spawner;
+    pid_t pid; /* while it runs */
+    int text_fd, image_fd, log_fd;
+    struct compiler_log log;
+    size_t words_size;
+    /* Room for the first arguments, and then the name and the options, each with its zero. */
+    char words[];
+};
+
+static const char *word_at(const ust_source *source, size_t index) {
+    if (!index)
+        return source->name ? source->name : "source";
+    return source->options ? source->options[index - 1] : NULL;
+}
+
+ust_status compilation_create(struct heap *heap, const ust_source *source,
+                              struct compiler_run **made) {
+    size_t length = strnlen(source->text, UST_MAX_SOURCE + 1);
+    size_t count = 0;
+    size_t size = 0;
+    if (length > UST_MAX_SOURCE)
+        return refuse(UST_E_LIMIT, "the text is longer than UST_MAX_SOURCE");
+    for (const char *word; (word = word_at(source, count)); count++) {
+        if (count > UST_MAX_SOURCE_OPTIONS || strnlen(word, LONGEST_WORD + 1) > LONGEST_WORD)
+            return refuse(UST_E_LIMIT, "there are more than UST_MAX_SOURCE_OPTIONS options, or one "
+                                       "of them or the name has 4096 bytes");
+        size += strlen(word) + 1;
+    }
+    size_t mark = strlen(BYTE_ORDER_MARK);
+    size_t skipped = strncmp(source->text, BYTE_ORDER_MARK, mark) == 0 ? mark : 0;
+    int text_fd = memfd_of_bytes("understudy-source", source->text + skipped, length - skipped);
+    if (text_fd < 0)
+        return memfd_refusal();
+    struct compiler_run *run = heap_alloc(heap, sizeof *run + FIRST_WORDS_SIZE + size);
+    if (!run) {
+        close(text_fd);
+        return UST_E_NO_MEMORY;
+    }
+    *run = (struct compiler_run){
+        .heap = heap, .text_fd = text_fd, .image_fd = -1, .log_fd = -1, .words_size = size};
+    char *cursor = run->words + FIRST_WORDS_SIZE;
+    for (size_t i = 0; i < count; i++)
+        cursor = stpcpy(cursor, word_at(source, i)) + 1;
+    *made = run;
+    return UST_OK;
+}
+
+const char *compilation_name(const struct compiler_run *run) {
+    return run->words + FIRST_WORDS_SIZE;
+}
+
+static int write_words(struct compiler_run *run, const ust_device_info *device) {
+    char first[FIRST_WORDS_SIZE];
+    size_t size = 1 + (size_t)snprintf(first, sizeof first, WORKER_COMPILE "%c%s%c%u%u", 0,
+                                       device->backend == UST_BACKEND_CUDA ? "cuda" : "host", 0,
+                                       device->major, device->minor);
+    char *start = memcpy(run->words + FIRST_WORDS_SIZE - size, first, size);
+    return memfd_of_bytes("understudy-arguments", start, size + run->words_size);
+}
+
+ust_status compilation_start(struct compiler_run *run, struct spawner *spawner,
+                             const ust_device_info *device, int *log, char *why) {
+    ust_status status = spawner_start(spawner, why);
+    if (status)
+        return status;
+    int ends[2] = {-1, -1};
+    int words = write_words(run, device);
+    int answer = 0;
+    if (words < 0 || (run->image_fd = memfd_empty("understudy-module")) < 0 ||
+        pipe2(ends, O_CLOEXEC) || fcntl(ends[0], F_SETFL, O_NONBLOCK))
+        answer = -errno;
+    else
+        answer = spawner_ask(spawner, (struct spawner_order){.kind = SPAWNER_START_COMPILER},
+                             (int[COMPILER_FDS]){[COMPILER_INPUT] = run->text_fd,
+                                                 [COMPILER_LOG] = ends[1],
+                                                 [COMPILER_IMAGE] = run->image_fd,
+                                                 [COMPILER_WORDS] = words},
+                             COMPILER_FDS);
+    fd_close(&words);
+    fd_close(&ends[1]);
+    run->spawner = spawner;
+    run->pid = MAX(answer, 0);
+    *log = run->log_fd = ends[0];
+    errno = -answer;
+    return run->pid ? UST_OK : explain(why, UST_E_OS, "cannot start the compiler: %m");
+}
+
+bool compilation_poll(struct compiler_run *run) {
+    for (int i = 0; i < READS_AT_ONCE && run->pid; i++) {
+        char more[PAGE];
+        ssize_t size = read(run->log_fd, more, sizeof more);
+        if (size < 0)
+            break;
+        compiler_log_add(&run->log, more, (size_t)size);
+        if (!size) {
+            compiler_log_end(&run->log);
+            run->pid = 0;
+        }
+    }
+    return !run->pid;
+}
+
+ust_status compilation_take_image(struct compiler_run *run, int *image, size_t *size, char *why) {
+    const char *words = compilation_log(run);
+    char line[WHY_SIZE];
+    snprintf(line, sizeof line, "%.*s", (int)strcspn(words, "\n"), words);
+    if (!run->log.version) /* the loader may have written in place of the banner */
+        return program_does_not_start(&run->spawner->program, *line ? line : NULL, why);
+    if (run->log.version != PROTOCOL_VERSION)
+        return program_is_of_another_release(&run->spawner->program, why);
+    off_t length = lseek(run->image_fd, 0, SEEK_END);
+    if (length <= 0)
+        return explain(why, UST_E_COMPILE, "%s: %s", status_text(UST_E_COMPILE),
+                       *line ? line : "the compiler ended with no output");
+    if ((size_t)length > UST_MAX_MODULE)
+        return explain(why, UST_E_LIMIT, "the image is larger than UST_MAX_MODULE");
+    if (!memfd_fix_size(run->image_fd, (size_t)length + 1)) {
+        ust_status status = memfd_refusal();
+        return explain(why, status, "cannot keep the image: %s", ust_explain(status));
+    }
+    *size = (size_t)length;
+    *image = run->image_fd;
+    run->image_fd = -1;
+    return UST_OK;
+}
+
+const char *compilation_log(const struct compiler_run *run) {
+    return compiler_log_text(&run->log);
+}
+
+void compilation_destroy(struct compiler_run *run) {
+    if (run->pid)
+        spawner_tell(run->spawner, (struct spawner_order){.kind = SPAWNER_KILL, .pid = run->pid});
+    fd_close(&run->text_fd);
+    fd_close(&run->image_fd);
+    fd_close(&run->log_fd);
+    heap_free(run->heap, run);
+}
