@@ -1,7 +1,6 @@
-/* An event count wakes threads that wait for a condition: read the event count, test the condition,
- * then wait for the event count to differ from what was read. Ringing makes a system call only if
- * somebody sleeps. It is CK's event count. A zeroed event count is ready. It orders no memory for
- * the condition itself. */
+/* An event count wakes threads that wait for a condition: read it, test the condition, then wait
+ * for it to differ from what was read. A signal makes a system call only if somebody sleeps. It
+ * wraps CK's. A zeroed one is ready. It orders no memory for the condition itself. */
 #ifndef BASE_EVENT_COUNT_H
 #define BASE_EVENT_COUNT_H
 

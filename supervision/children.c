@@ -1,4 +1,4 @@
-/* A supervisor's children, its two queues, and the orders that empty them. */
+/* A supervisor's children, its two queues, and the commands that empty them. */
 #include "actor/core/registry.h"
 #include "actor/lifecycle/life.h"
 #include "base/clock.h"
@@ -52,21 +52,22 @@ struct child_record *child_find(const struct supervisor *supervisor, uint64_t id
                : NULL;
 }
 
-/* ---- Orders ---- */
+/* ---- Commands ---- */
 
 static bool is_starting_subtree(const struct child_record *child) {
     return child->is_supervisor && !is_stop(child->status.command);
 }
 
-/* Without the memory for this, only a hurry ends the wait for a subtree that cannot start. */
-static void press(const struct supervisor *supervisor, const struct child_record *child) {
+/* Without the memory for this, only a kill or a timeout ends the wait for a subtree that cannot
+ * start. */
+static void limit_wait(const struct supervisor *supervisor, const struct child_record *child) {
     if (is_starting_subtree(child))
-        (void)control_post(supervisor->system, child->id, MSG_PRESS, 0, UST_OK);
+        (void)control_post(supervisor->system, child->id, MSG_ANSWER_IF_STALLED, 0, UST_OK);
 }
 
-void children_press(const struct supervisor *supervisor) {
+void children_limit_waits(const struct supervisor *supervisor) {
     LIST_EACH (child, &supervisor->pending, struct child_record, status.pending)
-        press(supervisor, child);
+        limit_wait(supervisor, child);
 }
 
 void children_skip_mail(const struct supervisor *supervisor) {
@@ -79,12 +80,12 @@ static void give_command(struct supervisor *supervisor, struct child_record *chi
                          enum child_command command) {
     child->status.command = command;
     child->status.busy = true;
-    child->status.recalled = false;
+    child->status.told_to_answer = false;
     list_append(&supervisor->pending, &child->status.pending);
     supervisor->returning += command != COMMAND_RETIRE;
     child_send_command(supervisor->system, child, command);
-    if (supervisor->pressed || is_finishing(supervisor))
-        press(supervisor, child);
+    if (supervisor->answers_if_stalled || is_finishing(supervisor))
+        limit_wait(supervisor, child);
 }
 
 /* Returns false if the child is to be given no time. */
@@ -96,13 +97,13 @@ static bool allow_time(const struct supervisor *supervisor, struct child_record 
                      &child->status.timeout) == UST_OK;
 }
 
-/* A busy child stays queued. A subtree may never finish starting, so it is recalled from that. */
+/* A busy child stays queued. A subtree may never finish starting, so it is told to answer now. */
 static void stop_child(struct supervisor *supervisor, struct child_record *child) {
     struct child_status *status = &child->status;
     if (status->busy) {
-        if (is_starting_subtree(child) && !status->recalled)
-            status->recalled =
-                control_post(supervisor->system, child->id, MSG_RECALL, 0, UST_OK) == UST_OK;
+        if (is_starting_subtree(child) && !status->told_to_answer)
+            status->told_to_answer =
+                control_post(supervisor->system, child->id, MSG_ANSWER_NOW, 0, UST_OK) == UST_OK;
         return;
     }
     cancel(supervisor, &status->timeout);
@@ -202,7 +203,8 @@ void child_remove(struct supervisor *supervisor, struct child_record *child) {
 }
 
 /* Children join a supervisor one by one, so being started does not mean that it has them all.
- * Whoever added the `next` child here had added those before, and this order queues behind them. */
+ * Whoever added the `next` child here had added those before, and this command queues behind them.
+ */
 static bool finish_starts_before(struct supervisor *supervisor, const struct child_record *next) {
     struct child_record *still_starting = supervisor->still_starting;
     if (!still_starting ||

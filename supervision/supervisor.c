@@ -21,7 +21,7 @@ static void stop_in_order(struct supervisor *supervisor, enum supervisor_phase p
     } else if (supervisor->phase == SUPERVISOR_UP && last && !has_run(last)) {
         supervisor->next_phase = phase;
         supervisor->last_owed = last;
-        children_press(supervisor);
+        children_limit_waits(supervisor);
     } else {
         stop_all(supervisor, phase);
     }
@@ -53,13 +53,13 @@ static void on_stop_request(struct supervisor *supervisor, ust_status reason) {
 static void answer_parent(struct supervisor *supervisor) {
     if (supervisor->owes_done)
         child_done(supervisor->system, child_own_record());
-    supervisor->owes_done = supervisor->pressed = false;
+    supervisor->owes_done = supervisor->answers_if_stalled = false;
 }
 
 /* The starts are not going well, so a stop, its own or an ancestor's, waits no longer for them. */
 static void give_up_starts(struct supervisor *supervisor) {
     supervisor->last_owed = NULL;
-    if (supervisor->pressed)
+    if (supervisor->answers_if_stalled)
         answer_parent(supervisor);
 }
 
@@ -238,12 +238,12 @@ static ust_status receive(ust_system *system, void *state, const ust_message *me
     case MSG_REMOVE:
         on_remove(supervisor, message->tag);
         break;
-    case MSG_RECALL:
+    case MSG_ANSWER_NOW:
         answer_parent(supervisor);
         break;
-    case MSG_PRESS:
-        supervisor->pressed = supervisor->owes_done;
-        children_press(supervisor);
+    case MSG_ANSWER_IF_STALLED:
+        supervisor->answers_if_stalled = supervisor->owes_done;
+        children_limit_waits(supervisor);
         break;
     case UST_MSG_TIMER:
         child_timer_over(supervisor, child_find(supervisor, message->tag));

@@ -1,10 +1,10 @@
 /* A supervisor is a system actor (actor/lifecycle/child.h) that never blocks. Events move children
- * between two queues, to stop and to start, and children_advance gives one order at a time: stops
+ * between two queues, to stop and to start, and children_advance gives one command at a time: stops
  * first, last child first, then starts in order. It has no incarnations of its own: its restart is
  * a halt and a start of its children, which is why they keep their handles.
  *
  * Under one_for_one, what concerns a single child (its removal, restart or resumption) goes past
- * the queues, so several children may be busy with orders at once. */
+ * the queues, so several children may be busy with commands at once. */
 #ifndef SUPERVISION_SUPERVISOR_H
 #define SUPERVISION_SUPERVISOR_H
 
@@ -15,15 +15,15 @@
 
 enum {
     MSG_REMOVE = MSG_PRIVATE, /* the child's id is in `tag` */
-    MSG_RECALL,               /* from a parent that will wait no longer for the children to start */
-    MSG_PRESS                 /* from one that waits only while their starts go well */
+    MSG_ANSWER_NOW,           /* from a parent that will wait no longer for the children to start */
+    MSG_ANSWER_IF_STALLED     /* from one that waits only while their starts go well */
 };
 
 enum supervisor_phase {
-    SUPERVISOR_DOWN, /* waits for its parent's order to begin */
+    SUPERVISOR_DOWN, /* waits for its parent's command to begin */
     SUPERVISOR_UP,
     SUPERVISOR_ENDING,  /* halts its children, and then reports `reason` to its parent */
-    SUPERVISOR_HALTING, /* halts its children on its parent's order */
+    SUPERVISOR_HALTING, /* halts its children on its parent's command */
     SUPERVISOR_RETIRING /* retires its children, and then dies */
 };
 
@@ -40,25 +40,26 @@ struct supervisor {
 
     enum supervisor_phase phase;
     ust_status reason;
-    bool owes_done;    /* for its parent's latest order */
+    bool owes_done;    /* for its parent's latest command */
     bool stop_pending; /* a stop request, with `pending_reason`, came while it was not up */
     ust_status pending_reason;
 
     /* While it is up, the phase that a stop will take it to once `last_owed` has been started. */
     enum supervisor_phase next_phase;
     struct child_record
-        *last_owed; /* the last child that joined before that stop and has never run */
-    bool pressed;   /* by MSG_PRESS, for its parent's latest order */
+        *last_owed;          /* the last child that joined before that stop and has never run */
+    bool answers_if_stalled; /* by MSG_ANSWER_IF_STALLED, for its parent's latest command */
 
     struct list children; /* by rank */
     struct list to_stop, to_start;
-    struct list pending; /* the children that are busy with an order */
-    size_t returning;    /* how many of those orders are not COMMAND_RETIRE */
+    struct list pending; /* the children that are busy with a command */
+    size_t returning;    /* how many of those commands are not COMMAND_RETIRE */
     uint64_t next_rank;
     struct child_record *awaited; /* the busy child that the queues wait for */
     struct child_record
-        *still_starting;      /* a child supervisor, started, whose own children may not be */
-    bool finished_for_parent; /* `still_starting` has been asked since the parent's latest order */
+        *still_starting; /* a child supervisor, started, whose own children may not be */
+    bool
+        finished_for_parent; /* `still_starting` has been asked since the parent's latest command */
 };
 
 static inline struct child_record *sibling_child(struct node *node) {
@@ -99,15 +100,15 @@ void child_queue_resume(struct supervisor *supervisor, struct child_record *chil
 /* Queues the stop of `first` and all after it. Temporary children leave. */
 void children_stop_from(struct supervisor *supervisor, struct child_record *first);
 void children_start(struct supervisor *supervisor);
-/* Gives the next order, if there is one and none is outstanding. Returns whether work remains. */
+/* Gives the next command, if there is one and none is outstanding. Returns whether work remains. */
 bool children_advance(struct supervisor *supervisor);
 void child_command_done(struct supervisor *supervisor, struct child_record *child);
 void child_timer_over(struct supervisor *supervisor, struct child_record *child);
 /* Whether the next child to start must wait out a backoff. */
 bool children_are_stalled(const struct supervisor *supervisor);
-/* Sends MSG_PRESS to the subtrees that are starting. */
-void children_press(const struct supervisor *supervisor);
-/* Hurries the children that are stopping. */
+/* Sends MSG_ANSWER_IF_STALLED to the subtrees that are starting. */
+void children_limit_waits(const struct supervisor *supervisor);
+/* Has the children that are stopping skip their mail. */
 void children_skip_mail(const struct supervisor *supervisor);
 
 /* listing.c */

@@ -1,6 +1,6 @@
 /* The descriptor is readable from the wake until the mailbox rests again, and for good after a
- * shutdown. The event count is in the shared part, since a sender rings it after the inbox may have
- * gone. */
+ * shutdown. The event count is in the shared part, since a sender signals it after the inbox may
+ * have gone. */
 #include "actor/api/inbox.h"
 
 #include <sched.h>

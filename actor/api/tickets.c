@@ -1,4 +1,4 @@
-/* The calls with which a handler orders a message for later, or cancels it. */
+/* The calls with which a handler makes a ticket, or cancels one. */
 #include "actor/ticket/monitor.h"
 #include "base/clock.h"
 

@@ -1,4 +1,4 @@
-/* A thread's runnable actors. Its own thread pushes to a ring without an atomic instruction, and
+/* A thread's runnable actors. The thread itself pushes to a ring without an atomic instruction, and
  * anyone may pop from it. Other threads' pushes, and the ring's overflow, go to a locked backlog.
  *
  * What spawning pushes out of the ring goes to a part of the backlog, the spawn stack, which its

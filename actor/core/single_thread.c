@@ -3,8 +3,8 @@
 
 #include "base/clock.h"
 
-#define SHORTEST_SPELL UST_US(20) /* of quiet, before a solo */
-#define LONGEST_SPELL UST_US(500)
+#define SHORTEST_QUIET UST_US(20) /* before the mode is entered */
+#define LONGEST_QUIET UST_US(500)
 #define LASTING_MODE UST_US(500)
 #define REVOKING ((uint64_t)1 << 63)
 #define ARRIVAL (((uint64_t)1 << 32) + 1)
@@ -12,7 +12,7 @@
 void single_thread_init_owner(struct single_thread_owner *owner, const struct single_thread *mode,
                               uint32_t index) {
     *owner = (struct single_thread_owner){
-        .token = {.word = &mode->word, .value = (uint64_t)index + 1}, .spell = SHORTEST_SPELL};
+        .token = {.word = &mode->word, .value = (uint64_t)index + 1}, .quiet_time = SHORTEST_QUIET};
 }
 
 void single_thread_arrive(struct single_thread *mode, size_t who) {
@@ -20,7 +20,8 @@ void single_thread_arrive(struct single_thread *mode, size_t who) {
     if (LIKELY(!atomic_load(&mode->word)))
         return;
     /* The word stays other than 0 until somebody's interrupt is over, so that a second arrival does
-     * not go ahead too early. No solo can begin meanwhile, since this thread is present. */
+     * not go ahead too early. The mode cannot be entered meanwhile, since this thread is present.
+     */
     atomic_fetch_or(&mode->word, REVOKING);
     if (!restartable_interrupt_all())
         atomic_store(&mode->possible, false);
@@ -50,11 +51,12 @@ void single_thread_try(struct single_thread *mode, struct single_thread_owner *o
         owner->quiet_since = now;
     }
     if (owner->began_at)
-        owner->spell = now - owner->began_at < LASTING_MODE ? MIN(2 * owner->spell, LONGEST_SPELL)
-                                                            : SHORTEST_SPELL;
+        owner->quiet_time = now - owner->began_at < LASTING_MODE
+                                ? MIN(2 * owner->quiet_time, LONGEST_QUIET)
+                                : SHORTEST_QUIET;
     owner->began_at = 0;
     uint64_t none = 0;
-    if (now - owner->quiet_since < owner->spell ||
+    if (now - owner->quiet_since < owner->quiet_time ||
         !(owner->token.sequence = restartable_sequence()) ||
         !atomic_compare_exchange_strong(&mode->word, &none, owner->token.value))
         return;

@@ -1,11 +1,13 @@
-/* A pool thread that has the system to itself uses no atomic instruction on mailboxes and its ring.
+/* Single-thread mode: a pool thread that has the system to itself uses no atomic instruction on
+ * mailboxes and its ring.
  *
  * Every thread that touches those is present while it does: a pool thread while it steals or is
  * busy, a pinned one while it runs turns, and any other for the length of a post. One that finds
- * itself the only one present writes its token to the token word, and then counts again. One that
+ * itself the only one present writes its token to `word`, and then counts again. One that
  * arrives counts itself, and then reads the word. All of that is sequentially consistent, so either
  * the owner sees the arrival and gives up, or the arrival sees the token and revokes it
- * (base/restartable.h). That costs it a system call, so a new solo waits for a quiet spell. */
+ * (base/restartable.h). That costs it a system call, so the mode is entered only after a quiet
+ * time. */
 #ifndef ACTOR_CORE_SINGLE_THREAD_H
 #define ACTOR_CORE_SINGLE_THREAD_H
 
@@ -29,8 +31,8 @@ struct single_thread_owner {
     struct ownership_token token;
     uint64_t arrivals; /* as last seen, which was first so at `quiet_since` */
     ust_duration quiet_since;
-    ust_duration spell; /* the quiet that it waits for, longer after each solo that was cut short */
-    ust_duration began_at; /* the latest solo, until the next try; else 0 */
+    ust_duration quiet_time; /* that it waits for; longer each time the mode was cut short */
+    ust_duration began_at;   /* when it last entered the mode, until the next try; else 0 */
 };
 
 void single_thread_init_owner(struct single_thread_owner *owner, const struct single_thread *mode,

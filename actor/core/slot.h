@@ -22,14 +22,14 @@ enum {
     ACTOR_BOUNDED = 1 << 0,
     ACTOR_NAMED = 1 << 1,
     ACTOR_SUPERVISED = 1 << 2,
-    ACTOR_SYSTEM = 1 << 3, /* handles stop requests and its parent's orders itself: see ward.h */
+    ACTOR_SYSTEM = 1 << 3, /* handles stops and commands itself: see lifecycle/child.h */
     ACTOR_SUPERVISOR = 1 << 4,
     ACTOR_TRAPS = 1 << 5,
     ACTOR_WATCHED = 1 << 6,    /* the shared part's lists may hold something */
     ACTOR_SKIPS_MAIL = 1 << 7, /* skips its mail until it is stopped */
     ACTOR_STOP_SENT = 1 << 8,  /* the system's shutdown has sent it a stop request */
     ACTOR_LINKED = 1 << 9,
-    ACTOR_KILL_PENDING = 1 << 10, /* a kill is on its way, so a new incarnation stays hurried */
+    ACTOR_KILL_PENDING = 1 << 10, /* a kill is on its way, so a new incarnation skips too */
     ACTOR_LISTED = 1 << 11, /* it can be sent to, so snapshots show it even before its first turn */
     ACTOR_AFFINITY_SHIFT = 16
 };
@@ -44,8 +44,8 @@ enum { AFFINITY_POOL = 0, AFFINITY_INBOX = 0xffff };
 enum {
     MSG_START = UST_MSG_RESERVED + 0x8000,
     MSG_STOP,      /* the reason is in `status` */
-    MSG_SKIP_MAIL, /* to a system actor: it has been hurried */
-    MSG_ADOPT,     /* the four of ward.h, with the child record in `data` */
+    MSG_SKIP_MAIL, /* to a system actor: ACTOR_SKIPS_MAIL is set */
+    MSG_ADOPT,     /* the four of lifecycle/child.h, with the record in `data` */
     MSG_COMMAND,
     MSG_DONE,
     MSG_REPORT,
@@ -56,7 +56,7 @@ enum life {
     LIFE_VACANT,  /* no actor, or an inbox */
     LIFE_WAITING, /* between incarnations; keeps its mail for the next */
     LIFE_RUNNING,
-    LIFE_SUSPENDED /* has failed or asked to end; keeps its state and mail for its parent's order */
+    LIFE_SUSPENDED /* has failed or asked to end; keeps its state and mail for a command */
 };
 
 struct actor {
@@ -84,7 +84,7 @@ struct actor_private {
     struct message_queue stash;
     struct message_queue replay; /* handled before the mailbox */
     void (*release)(void *state);
-    struct child_record *record; /* if supervised; then the extra is part of it */
+    struct child_record *record; /* if supervised; then this struct is part of it */
     uint32_t restarts;
 };
 

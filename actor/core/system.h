@@ -30,7 +30,7 @@ struct shared_cache {
 /* Something of a higher layer that is freed with the system, after every message. */
 struct attachment {
     struct node node;
-    size_t number; /* set on adoption: one more than the latest with the same `destroy`, or 0 */
+    size_t number; /* once attached: one more than the latest with the same `destroy`, or 0 */
     void (*destroy)(struct attachment *attachment);
     /* Once it is abandoned: whether its actors and their mail are done with it. */
     bool (*is_unused)(struct attachment *attachment);
@@ -214,7 +214,7 @@ void cache_flush(ust_system *system, struct thread_cache *cache);
 struct scheduler_thread *system_thread(const ust_system *system, uint32_t index);
 void system_each_thread(ust_system *system, void (*visit)(struct scheduler_thread *thread));
 void system_attach(ust_system *system, struct attachment *attachment);
-/* For an adopted one that the program never got. It is freed as soon as this call, or a later one,
+/* For an attachment that the program never got. It is freed as soon as this call, or a later one,
  * finds it unused, and otherwise with the system. */
 void system_abandon(ust_system *system, struct attachment *attachment);
 

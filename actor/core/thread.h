@@ -1,4 +1,4 @@
-/* A thread is a thread that runs handlers: one of the pool, or a pinned one. */
+/* A scheduler thread is one that runs handlers: one of the pool, or a pinned one. */
 #ifndef ACTOR_CORE_THREAD_H
 #define ACTOR_CORE_THREAD_H
 
@@ -28,7 +28,7 @@ struct steal_evaluation {
 };
 
 struct scheduler_thread {
-    /* Its own thread. */
+    /* The thread itself. */
     ust_system *system;
     unsigned affinity;
     uint32_t index; /* among the pool's threads, or among the pinned */
@@ -49,7 +49,7 @@ struct scheduler_thread {
 
     _Atomic bool
         attention; /* anyone: the running actor has changed in a way that its turn must see */
-    _Atomic uint64_t handled; /* its own thread counts calls of user code; the watchdog reads it */
+    _Atomic uint64_t handled; /* it counts its calls of user code; maintenance reads it */
     _Atomic uint64_t sent;    /* likewise, the plain sends; thieves read both */
     _Atomic uint64_t running; /* likewise: the id whose turn it is, or 0 */
 
@@ -57,7 +57,7 @@ struct scheduler_thread {
     struct run_queue queue;
 
     _Alignas(CACHE_LINE) struct event_count wakeup;
-    _Atomic ust_duration best_alone_until; /* thieves write and read it: see trial.h */
+    _Atomic ust_duration best_alone_until; /* thieves: no steal should be tried before */
     pthread_t pthread;
     bool joinable;
     /* A pool thread's, under the idle lock. */
@@ -66,14 +66,14 @@ struct scheduler_thread {
     /* A pinned thread's: the actors that live on it. Written under the pinned lock. */
     _Atomic uint32_t members;
     bool finished;
-    /* The watchdog's. */
+    /* For maintenance, to find a stuck handler. */
     struct {
         _Atomic uint64_t progress;
         ust_duration since;
         _Atomic uint64_t stuck; /* the id that it has logged, or 0 */
     } watched;
     struct trace_buffer trace;
-    /* Its own thread, under a trace: the call of an actor's code that it is in. */
+    /* The thread itself, under a trace: the call of an actor's code that it is in. */
     struct {
         _Atomic ust_duration began_at; /* 0 outside one */
         _Atomic uint32_t type;
@@ -84,7 +84,7 @@ struct scheduler_thread {
 extern _Thread_local struct scheduler_thread *this_thread
     __attribute__((tls_model("initial-exec")));
 
-/* The calling thread's thread, if it is one of this system's. */
+/* The calling thread, if it is one of this system's. */
 static inline struct scheduler_thread *thread_of(const ust_system *system) {
     struct scheduler_thread *thread = this_thread;
     return thread && thread->system == system ? thread : NULL;

@@ -7,7 +7,7 @@
 #include "actor/core/registry.h"
 #include "base/clock.h"
 
-#define SAME_SPELL UST_US(50)
+#define SAME_RUN UST_US(50)
 
 enum { MOST_TEXT_BYTES = 4 << 20 };
 
@@ -63,7 +63,7 @@ static void drop_event(const ust_system *system, struct trace_buffer *buffer,
 static bool extends_latest(struct trace_buffer *buffer, const struct event *event) {
     struct event *latest = &buffer->events[(buffer->written - 1) % buffer->length];
     if (!buffer->written || event->type != MSG_PRIVATE || latest->type != event->type ||
-        latest->actor != event->actor || event->start - latest->end > SAME_SPELL)
+        latest->actor != event->actor || event->start - latest->end > SAME_RUN)
         return false;
     latest->end = event->end;
     latest->count++;

@@ -1,13 +1,13 @@
 /* The protocol between a parent and a child that it supervises.
  *
- * A child record is the record that the two share. It holds the two envelopes that pass between
- * them, so supervision needs no memory once the child is spawned. The parent gives one order at a
+ * The two share a child record. It holds the two envelopes that pass between
+ * them, so supervision needs no memory once the child is spawned. The parent gives one command at a
  * time, and the same envelope comes back as MSG_DONE. The other envelope first announces the child
- * (MSG_ADOPT) and later reports each end that the parent did not order (MSG_REPORT), ahead of any
- * MSG_DONE. A child reports only while it runs, and runs only when ordered to, so no envelope is
+ * (MSG_ADOPT) and later reports each end that the parent did not command (MSG_REPORT), ahead of any
+ * MSG_DONE. A child reports only while it runs, and runs only when told to, so no envelope is
  * ever in flight twice.
  *
- * The runtime carries out the orders of an ordinary actor. A system actor, such as a supervisor,
+ * The runtime carries out the commands of an ordinary actor. A system actor, such as a supervisor,
  * has others to wait for, so its handler gets MSG_COMMAND and MSG_STOP and calls child_done when it
  * is ready. It dies when its handler returns a status, which a supervised one does on
  * COMMAND_RETIRE. */
@@ -35,8 +35,8 @@ struct child_status {
     uint32_t streak;            /* restarts in a row, for the backoff */
     enum child_command command; /* the latest given */
     uint8_t state;
-    bool busy;     /* with that order */
-    bool recalled; /* from it */
+    bool busy;           /* with that command */
+    bool told_to_answer; /* at once */
     bool leaving;
 };
 
@@ -86,7 +86,7 @@ void child_orphan(ust_system *system, struct child_record *record);
 void child_report(ust_system *system, struct child_record *record, ust_status reason,
                   bool resumable);
 void child_done(ust_system *system, struct child_record *record);
-/* On COMMAND_BEGIN: the hurry was for the previous incarnation, unless a kill has yet to arrive. */
+/* On COMMAND_BEGIN: the new incarnation handles its mail, unless a kill has yet to arrive. */
 void child_end_skipping(ust_system *system, const struct child_record *record);
 
 #endif

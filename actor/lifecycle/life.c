@@ -235,8 +235,7 @@ static ust_status stop(ust_system *system, ust_actor actor, ust_status reason, b
         return UST_E_NO_MEMORY;
     envelope->header.flags |= MESSAGE_CONTROL;
     envelope->status = reason;
-    if (skip_mail) { /* only now: a hurried actor that no stop request follows would be deaf for
-                        ever */
+    if (skip_mail) { /* only now: with no stop request to follow, it would skip its mail for ever */
         actor_mark(actor_at(system, actor.id), actor.id, ACTOR_KILL_PENDING);
         actor_skip_mail(system, actor.id);
     }

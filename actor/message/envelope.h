@@ -1,5 +1,5 @@
-/* Messages as actors know them. A plain message is a header and a payload. An envelope has an
- * envelope in between, for requests, replies, notices and moved payloads. */
+/* Messages as actors know them. A plain message is a header and a payload. An envelope has further
+ * fields in between, for requests, replies, notices and moved payloads. */
 #ifndef ACTOR_MESSAGE_ENVELOPE_H
 #define ACTOR_MESSAGE_ENVELOPE_H
 
@@ -32,8 +32,8 @@ static inline struct envelope *envelope_of(struct message *message) {
     return message->flags & MESSAGE_ENVELOPE ? OWNER(message, struct envelope, header) : NULL;
 }
 
-/* Allocates a message with room for `size` bytes after its header, or after its envelope if `flags`
- * make it an envelope. */
+/* Allocates a message with room for `size` bytes after its header, which is a whole envelope if
+ * `flags` say so. */
 ust_status message_create(ust_system *system, uint32_t type, unsigned flags, size_t size,
                           enum pool_limit limit, struct message **message);
 /* Also releases a moved payload. */
@@ -46,7 +46,7 @@ struct envelope *envelope_create(ust_system *system, uint64_t to, uint32_t type,
  * handler has been called. */
 void envelope_embed(struct envelope *envelope, uint32_t type, void *data);
 
-/* Whether an embedded envelope has gone to dead letters, after which the runtime leaves it alone.
+/* Whether an embedded one has gone to dead letters, after which the runtime leaves it alone.
  */
 static inline bool envelope_is_discarded(const struct envelope *envelope) {
     /* Acquires from message_free. */
@@ -61,7 +61,7 @@ static inline void envelope_post(ust_system *system, struct envelope *envelope) 
     message_post(system, envelope->to, &envelope->header);
 }
 
-/* For one of envelope_create that a receiver can be sent without end. It counts until it is freed.
+/* For one of envelope_create that a receiver can be sent without end. It counts until freed.
  */
 void envelope_post_counted(ust_system *system, struct envelope *envelope);
 /* Whether those pass max_queued_bytes, and more than a small share of that is this receiver's. */

@@ -147,7 +147,7 @@ static void become_busy(struct scheduler_thread *thread, enum find found) {
                     !idle->poller || found == FOUND_BY_STEALING || any_backlog(thread->system));
 }
 
-/* Takes up the watch or lays it down. */
+/* First makes it the poller if one is needed, or relieves it. */
 static bool is_poller(struct idle *idle, struct scheduler_thread *thread, unsigned *quiet_naps) {
     if (idle->busy) {
         *quiet_naps = 0;

@@ -9,7 +9,7 @@
 
 enum {
     SPAWN_STACK_EVERY = 2048,   /* turns between takes from its old end */
-    SINGLE_THREAD_EVERY = 1024, /* turns between tries for a solo */
+    SINGLE_THREAD_EVERY = 1024, /* turns between tries for single-thread mode */
     RESCUE_EVERY = 4096,        /* turns between looks at a neighbour */
 };
 
@@ -31,7 +31,7 @@ static bool wake_inbox(ust_system *system, uint32_t index) {
 
 void scheduler_inject(ust_system *system, struct actor *actor) {
     /* The slot may have changed hands. Then the turn that finds a message of its new owner sends it
-     * on to the right home. */
+     * on to the right thread. */
     unsigned affinity = word_affinity(actor_word(actor));
     uint32_t index = actor_index(system, actor);
     if (affinity == AFFINITY_INBOX

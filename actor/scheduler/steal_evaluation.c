@@ -8,8 +8,8 @@
 #define EVALUATION_TIME UST_US(100)
 #define SHORTEST_BACKOFF UST_MS(2)
 #define LONGEST_BACKOFF UST_MS(100)
-#define LONG_TURN UST_MS(10) /* shy or not, nobody waits longer than this for one handler */
-#define HEAVY_SPELL UST_US(250)
+#define LONG_TURN UST_MS(10) /* whatever the backoff, nobody waits longer for one handler */
+#define HEAVY_TIME UST_US(250)
 #define RECENTLY UST_MS(4)
 #define FADING 0.98
 #define WORTHWHILE 1.1
@@ -51,7 +51,7 @@ uint64_t load_sample_update(struct load_sample *seen, const struct scheduler_thr
 bool steal_is_allowed(const struct scheduler_thread *victim, const struct load_sample *seen,
                       ust_duration now) {
     return now >= atomic_load_explicit(&victim->best_alone_until, memory_order_relaxed) ||
-           now - MAX(seen->light_at, seen->watched_since) >= HEAVY_SPELL ||
+           now - MAX(seen->light_at, seen->watched_since) >= HEAVY_TIME ||
            now - seen->turned_at >= LONG_TURN;
 }
 
@@ -66,7 +66,7 @@ void evaluation_begin(struct scheduler_thread *thief, struct scheduler_thread *v
                       const struct load_sample *seen, ust_duration now) {
     struct steal_evaluation *evaluation = &thief->evaluation;
     evaluation->victim = now - seen->light_at < RECENTLY ? victim : NULL;
-    /* A second thread ends the solo. Where more can follow, it need not make up for that by itself.
+    /* A thief ends single-thread mode. Where more can follow, it need not make up for that.
      */
     bool more_to_come = seen->alone && thief->system->options.threads > 2;
     evaluation->rate_to_beat =
@@ -94,7 +94,7 @@ static void hand_back(struct scheduler_thread *thief, struct scheduler_thread *v
     ust_duration began = seen.light_at = clock_now();
     for (ust_duration then = began; ring_length(&thief->queue) &&
                                     !run_queue_backlog(&thief->queue) && then - began < LONG_TURN &&
-                                    then - seen.light_at < HEAVY_SPELL;) {
+                                    then - seen.light_at < HEAVY_TIME;) {
         nanosleep(&nap, NULL);
         ust_duration now = clock_now();
         load_sample_update(&seen, victim, now - then, now);

@@ -19,7 +19,7 @@ struct load_sample {
     ust_duration watched_since;
     ust_duration turned_at; /* the latest look that found it had begun a turn */
     ust_duration light_at;  /* the latest that found it busy with light messages */
-    bool alone;             /* whether it had a solo then */
+    bool alone;             /* whether it was in single-thread mode then */
     double light_rate;      /* their pace then, per nanosecond */
 };
 

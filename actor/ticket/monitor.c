@@ -159,7 +159,7 @@ void room_rescue(ust_system *system) {
     }
 }
 
-/* It waits among the replies that the holder owes, which fail at just that moment. */
+/* It waits among the replies that the owner owes, which fail at just that moment. */
 ust_status exit_hook_create(const struct ticket_owner *owner, struct list *exit_hooks,
                             void (*due)(void *envelope), void *data, uint64_t tag) {
     ust_system *system = owner->system;

@@ -15,7 +15,7 @@
 enum { EVENT_BATCH = 64, WAKEUP = 0 /* no ticket has this id */ };
 
 void reactor_wake_by(ust_system *system, ust_duration deadline) {
-    /* The shard's lock orders this after the thread's store, unless the thread saw the timer. */
+    /* The shard's lock puts this after the thread's store, unless the thread saw the timer. */
     if (deadline < atomic_load(&system->reactor.wakes_at))
         eventfd_write(system->reactor.wakeup, 1);
 }

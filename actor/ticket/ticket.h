@@ -1,4 +1,4 @@
-/* A ticket is a message ordered for later: a reply, a timer, a death notice, room, a ready
+/* A ticket is a claim to one later message: a reply, a timer, a death notice, room, a ready
  * descriptor. Its envelope is allocated up front. Any thread may fire it, and one compare-and-swap
  * picks the winner among a reply, a timeout and a death. Only its owner, an incarnation or an
  * inbox, ends it, and an envelope whose ticket has ended is not handled. That is how a cancelled
@@ -46,7 +46,7 @@ struct ticket_owner {
     struct list *tickets;
 };
 
-/* The calling actor as a holder. */
+/* The calling actor as an owner. */
 ust_status caller_as_owner(ust_system *system, struct ticket_owner *owner);
 
 static inline struct ticket *ticket_at(const ust_system *system, uint64_t id) {
@@ -74,9 +74,9 @@ ust_status ticket_issue(const struct ticket_owner *owner, struct ticket *ticket,
                         ust_ticket *handle);
 
 /* An exit hook is a ticket that fires when the incarnation or inbox `owner` ends, after its stop
- * hook and before its monitors hear. It is not the holder's: whoever has the lock of `exit_hooks`
- * owns it, so any thread can release it. Its envelope, with `data` and `tag`, goes to `due` on the
- * holder's thread, which must take that lock and see whether the ticket is still live. */
+ * hook and before its monitors hear. Whoever has the lock of `exit_hooks` may release it, on any
+ * thread. Its envelope, with `data` and `tag`, goes to `due` on the ending thread, which must take
+ * that lock and see whether the ticket is still live. */
 ust_status exit_hook_create(const struct ticket_owner *owner, struct list *exit_hooks,
                             void (*due)(void *envelope), void *data, uint64_t tag);
 

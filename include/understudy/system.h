@@ -72,7 +72,7 @@ typedef struct ust_system_options {
     size_t max_queued_bytes;
     /* Each defaults to 2^23, is at most 2^30, and reserves about 200 bytes of addresses apiece.
      * Under RLIMIT_AS the default is at most one for each 4 KiB of that limit. */
-    uint32_t max_actors;      /* actors and inboxes alive at once */
+    uint32_t max_actors;      /* actors and inboxes alive, or ended with mail still to discard */
     uint32_t max_tickets;     /* timers, monitors, watches and requests pending at once */
     ust_duration stuck_after; /* log a handler that runs this long; default 5 s */
     /* Snapshots give the depth of every mailbox, and each send costs what one to a bounded mailbox

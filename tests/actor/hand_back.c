@@ -20,7 +20,7 @@ static ust_status work(ust_system *system, void *state, const ust_message *messa
     return UST_OK;
 }
 
-static void wake_workers_and_lose_trial(void) {
+static void wake_workers_and_fail_evaluation(void) {
     static uint64_t round;
     victim = sys->threads[1 - this_thread->index];
     block_until(!victim_spins || victim->running);
@@ -35,7 +35,7 @@ static void expect_all_work_done(void) {
         workers[i] = PUPPET(.receive = work, .state_size = sizeof(uint64_t));
     ust_actor thief = PUPPET();
     for (uint64_t round = 1; round <= ROUNDS; round++) {
-        perform(thief, wake_workers_and_lose_trial);
+        perform(thief, wake_workers_and_fail_evaluation);
         wait_until(done == round * WORKERS);
     }
 }

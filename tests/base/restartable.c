@@ -21,7 +21,7 @@ static void register_or_skip(void) {
 
 TestSuite(restartable, .timeout = SUITE_TIMEOUT);
 
-Test(restartable, a_store_needs_the_licence_and_the_expected_value) {
+Test(restartable, a_store_needs_the_token_and_the_expected_value) {
     register_or_skip();
     struct ownership_token token = own_token();
     unsigned indices[] = {1, 9};

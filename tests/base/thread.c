@@ -41,23 +41,23 @@ Test(thread, a_thread_blocks_the_debuggers_signal_only_if_its_starter_does) {
     }
 }
 
-static void *await_ring(void *wakeup) {
+static void *await_signal(void *wakeup) {
     cr_expect(event_count_wait(wakeup, 0, UST_FOREVER));
     return NULL;
 }
 
-Test(thread, a_ring_wakes_every_waiter) {
+Test(thread, a_signal_wakes_every_waiter) {
     struct event_count wakeup = {0};
     pthread_t threads[3];
     for (size_t i = 0; i < LENGTH(threads); i++)
-        assert_ok(thread_start(&threads[i], "ust-waiter", 0, await_ring, &wakeup));
+        assert_ok(thread_start(&threads[i], "ust-waiter", 0, await_signal, &wakeup));
     wait_until(count_threads("ust-waiter") == LENGTH(threads));
     event_count_signal(&wakeup);
     for (size_t i = 0; i < LENGTH(threads); i++)
         pthread_join(threads[i], NULL);
 }
 
-Test(thread, a_wait_on_a_silent_bell_ends_at_its_deadline) {
+Test(thread, a_wait_on_a_silent_event_count_ends_at_its_deadline) {
     struct event_count wakeup = {0};
     event_count_signal(&wakeup);
     /* So many that waits which overran would outlast the suite's timeout. */

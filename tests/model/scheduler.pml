@@ -1,4 +1,4 @@
-/* The schedule, sleep and wake protocol of mailbox/mailbox.h and actor/{turn,scheduler,idle,trial}.c.
+/* The schedule, sleep and wake protocol of mailbox/mailbox.h and actor/{run,scheduler}/.
  * Inlines are named for the C functions that they follow. `check`, beside this file, runs it.
  *
  * Asserted: a mailbox has one consumer at a time, a message is handled once, and no push writes to
@@ -10,7 +10,7 @@
  * queue's operations are single steps. Pinned threads, inboxes and shutdown are left out. Time is
  * reduced to this: a nap ends once nothing else can move, and up to HASTE times a nap ends, or an
  * actor is stolen, at any moment at all. With -DHAND_BACK, one thread may once pause to hand its ring
- * to another. Plain stores under a licence are in solo.pml. */
+ * to another. Plain stores under a token are in single_thread.pml. */
 
 #ifndef THREADS
 #define THREADS 2
@@ -44,10 +44,10 @@ chan ring[THREADS] = [MESSAGES] of { byte };
 chan backlog[THREADS] = [MESSAGES] of { byte };
 
 bool locked, needs_wake;
-byte busy = THREADS, searching, sentinel = NOBODY;
+byte busy = THREADS, searching, poller = NOBODY;
 byte sleepers[THREADS], sleeper_count; /* the latest last */
 bool asleep[THREADS];
-bool rung[THREADS]; /* the bell differs from what its thread last read */
+bool signalled[THREADS]; /* the event count differs from what its thread last read */
 
 #ifdef HAND_BACK
 byte offer[THREADS] = NOBODY;
@@ -75,13 +75,13 @@ inline publish() {
 }
 
 /* One step, since publish is the only part that can be seen without the lock. */
-inline rouse(runner) {
+inline wake_sleeper(thread) {
     d_step {
         if
-        :: asleep[runner] ->
-            asleep[runner] = false;
+        :: asleep[thread] ->
+            asleep[thread] = false;
             do
-            :: sleepers[i] != runner -> i++
+            :: sleepers[i] != thread -> i++
             :: else -> break
             od;
             sleeper_count--;
@@ -91,7 +91,7 @@ inline rouse(runner) {
             od;
             sleepers[i] = 0;
             i = 0;
-            sentinel = (sentinel == runner -> NOBODY : sentinel);
+            poller = (poller == thread -> NOBODY : poller);
             searching++;
             publish()
         :: else
@@ -105,18 +105,18 @@ inline unlock_and_wake(wanted) {
         :: wanted && !searching && sleeper_count ->
             chosen = sleepers[sleeper_count - 1];
             if
-            :: chosen == sentinel && sleeper_count > 1 -> chosen = sleepers[sleeper_count - 2]
+            :: chosen == poller && sleeper_count > 1 -> chosen = sleepers[sleeper_count - 2]
             :: else
             fi;
-            rouse(chosen)
+            wake_sleeper(chosen)
         :: else
         fi;
         locked = false
     }
     atomic {
         if
-#ifndef WITHOUT_BELL
-        :: chosen != NOBODY -> rung[chosen] = true
+#ifndef WITHOUT_SIGNAL
+        :: chosen != NOBODY -> signalled[chosen] = true
 #endif
         :: else
         fi;
@@ -214,7 +214,7 @@ inline leave_spent() {
 }
 
 /* Whether a message is plain, and whether its handler does something unusual, is chosen freely. */
-inline runner_turn() {
+inline take_turn() {
     d_step { assert(!consuming[actor]); consuming[actor] = true; last = tail[actor] }
     message = next[HEAD(actor)];
     if
@@ -319,17 +319,17 @@ inline search() {
     od
 }
 
-/* The sentinel may linger for any number of naps. */
-inline stands_watch() {
+/* The poller may linger for any number of naps. */
+inline is_poller() {
     if
-#ifndef WITHOUT_SENTINEL
-    :: busy && sentinel == NOBODY -> sentinel = me
+#ifndef WITHOUT_POLLER
+    :: busy && poller == NOBODY -> poller = me
 #endif
-    :: !busy && sentinel == me -> sentinel = NOBODY
-    :: !busy && sentinel == me
+    :: !busy && poller == me -> poller = NOBODY
+    :: !busy && poller == me
     :: else
     fi;
-    watching = sentinel == me
+    watching = poller == me
 }
 
 inline sleep_until_needed() {
@@ -347,10 +347,10 @@ inline sleep_until_needed() {
 #endif
         if
         :: atomic { work -> work = false; break }
-        :: atomic { !work -> rung[me] = false; stands_watch(); locked = false }
+        :: atomic { !work -> signalled[me] = false; is_poller(); locked = false }
         fi;
         if
-        :: rung[me]
+        :: signalled[me]
         :: atomic { watching && haste -> haste-- }; look_at_rings(false)
         :: atomic { watching && timeout -> look_at_rings(true) }
         fi;
@@ -360,7 +360,7 @@ inline sleep_until_needed() {
         fi
     :: else -> break
     od;
-    rouse(me)
+    wake_sleeper(me)
 }
 
 inline idle_find_work() {
@@ -374,18 +374,18 @@ inline idle_find_work() {
         fi
     od;
 become_busy:
-    atomic { lock(); rouse(me) }
+    atomic { lock(); wake_sleeper(me) }
     d_step { searching--; busy++; publish() }
     any_backlog();
 #ifndef WITHOUT_HANDOVER
-    unlock_and_wake((sentinel == NOBODY || stolen || work));
+    unlock_and_wake((poller == NOBODY || stolen || work));
 #else
     unlock_and_wake((stolen || work));
 #endif
     d_step { found = false; stolen = false; work = false }
 }
 
-/* ---- trial.c ---- */
+/* ---- steal_evaluation.c ---- */
 
 /* The thread still counts as busy, so it must not wait long for a victim that may never come. */
 inline hand_back() {
@@ -416,7 +416,7 @@ active [THREADS] proctype pool_thread() {
     :: idle_find_work();
         do
         :: ring[me] ? actor ->
-            runner_turn();
+            take_turn();
 #ifdef HAND_BACK
             take_offer()
         :: hand_back()

@@ -3,7 +3,7 @@
 #include "base/random.h"
 #include "support/puppet.h"
 
-TestSuite(nursery, .fini = fixture_stop, .timeout = SUITE_TIMEOUT);
+TestSuite(spawn_stack, .fini = fixture_stop, .timeout = SUITE_TIMEOUT);
 
 enum { NEWBORNS = 20 * RING_SIZE };
 
@@ -14,7 +14,7 @@ static uint32_t take_one(enum adoption from) {
     return run_queue_adopt(&taker, &queue, 1, from) ? (uint32_t)(ring_pop(&taker) - slots) : 0;
 }
 
-Test(nursery, either_end_gives_each_actor_once_and_in_order) {
+Test(spawn_stack, either_end_gives_each_actor_once_and_in_order) {
     static _Atomic uint64_t word;
     static const struct ownership_token none = {.word = &word, .value = 1};
     run_queue_init(&queue, slots, &none);
@@ -61,7 +61,7 @@ static ust_status run_laps(ust_system *system, void *laps, const ust_message *me
     return UST_OK;
 }
 
-Test(nursery, endless_spawning_starves_no_older_actor) {
+Test(spawn_stack, endless_spawning_starves_no_older_actor) {
     fixture_start_with(UST_SYSTEM(.threads = 1));
     static _Atomic int laps;
     say(PUPPET(.receive = run_laps, .state = &laps), 0);
@@ -80,7 +80,7 @@ static ust_status begin_laps(ust_system *system, void *laps) {
     return run_laps(system, laps, NULL);
 }
 
-static void spawn_runners(void) {
+static void spawn_tireless(void) {
     for (int i = 0; i < POPULATION; i++)
         PUPPET(.receive = run_laps, .start = begin_laps, .state = &laps_of[i]);
 }
@@ -92,9 +92,9 @@ static bool all_have_run(void) {
     return true;
 }
 
-Test(nursery, more_tireless_actors_than_a_ring_holds_all_get_turns) {
+Test(spawn_stack, more_tireless_actors_than_a_ring_holds_all_get_turns) {
     fixture_start_with(UST_SYSTEM(.threads = 1));
-    perform(PUPPET(), spawn_runners);
+    perform(PUPPET(), spawn_tireless);
     block_until(all_have_run());
     over = true;
 }

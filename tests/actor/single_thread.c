@@ -1,27 +1,28 @@
-/* Solos, and each kind of thread that ends one. A driver sends to the sinks without end, and the
- * intruders send to the same sinks. These tests look inside, to see a solo begin and end. */
+/* Single-thread mode, and each kind of thread that ends it. A driver sends to the sinks without
+ * end, and the intruders send to the same sinks. These tests look inside, to see the mode begin and
+ * end. */
 #include <pthread.h>
 
 #include "actor/core/system.h"
 #include "support/puppet.h"
 
-enum { SINKS = 3, BURST = 8, SOLOS = 2000 };
+enum { SINKS = 3, BURST = 8, ROUNDS = 2000 };
 enum source { DRIVER, RELAY, TIMER, FIRST_THREAD, SECOND_THREAD, SOURCES };
 
 /* What one source sends to one sink is numbered from 0. */
 static struct stream { _Atomic uint64_t sent, received; } streams[SINKS][SOURCES];
 
 static ust_actor sinks[SINKS], relay;
-static _Atomic uint64_t solos_ended, out_of_turn;
+static _Atomic uint64_t modes_ended, out_of_turn;
 static _Atomic bool over, driver_done;
-static ust_duration dawdle; /* in each of the driver's turns during a solo */
+static ust_duration dawdle; /* in each of the driver's turns in the mode */
 
 static void stop(void) {
     over = true;
     fixture_stop();
 }
 
-TestSuite(mode, .fini = stop, .timeout = SUITE_TIMEOUT);
+TestSuite(single_thread, .fini = stop, .timeout = SUITE_TIMEOUT);
 
 static void send_to_sinks(enum source source, int rounds) {
     for (int i = 0; i < rounds * SINKS; i++) {
@@ -57,9 +58,9 @@ static ust_status drive(ust_system *system, void *state, const ust_message *mess
     bool *was_alone = state;
     bool alone = token_is_valid(&this_thread->owner.token);
     if (*was_alone && !alone)
-        solos_ended++;
+        modes_ended++;
     *was_alone = alone;
-    this_thread->owner.spell = 0; /* or solos that keep being cut short would become rare */
+    this_thread->owner.quiet_time = 0; /* or a mode that keeps being cut short would become rare */
     if (alone && relay.system && !relays_due) {
         relays_due++;
         say(relay, 0);
@@ -84,10 +85,10 @@ static void start_sinks(uint32_t threads, bool with_timers) {
                           .state = streams[i]);
 }
 
-static void drive_through_solos(void) {
+static void drive_through_rounds(void) {
     say(PUPPET(.receive = drive, .state_size = sizeof(bool)), 0);
-    for (uint64_t i = 1; i <= SOLOS; i++)
-        wait_until(solos_ended >= i);
+    for (uint64_t i = 1; i <= ROUNDS; i++)
+        wait_until(modes_ended >= i);
     over = true;
     wait_until(driver_done && !relays_due);
 }
@@ -111,35 +112,35 @@ static void *intrude(void *source) {
     return NULL;
 }
 
-Test(mode, plain_threads_end_solos_and_no_message_is_lost_doubled_or_reordered) {
+Test(single_thread, plain_threads_end_it_and_no_message_is_lost_doubled_or_reordered) {
     start_sinks(1, false);
     static enum source sources[] = {FIRST_THREAD, SECOND_THREAD};
     pthread_t threads[LENGTH(sources)];
     for (size_t i = 0; i < LENGTH(sources); i++)
         cr_assert_eq(pthread_create(&threads[i], NULL, intrude, &sources[i]), 0);
-    drive_through_solos();
+    drive_through_rounds();
     for (size_t i = 0; i < LENGTH(sources); i++)
         pthread_join(threads[i], NULL);
     expect_all_in_order(FIRST_THREAD);
 }
 
-Test(mode, timers_end_solos_and_no_message_is_lost_doubled_or_reordered) {
+Test(single_thread, timers_end_it_and_no_message_is_lost_doubled_or_reordered) {
     start_sinks(1, true);
-    drive_through_solos();
+    drive_through_rounds();
     expect_all_in_order(TIMER);
 }
 
-Test(mode, a_pinned_actor_ends_solos_and_no_message_is_lost_doubled_or_reordered) {
+Test(single_thread, a_pinned_actor_ends_it_and_no_message_is_lost_doubled_or_reordered) {
     start_sinks(1, false);
     relay = PUPPET(.receive = pass_on, .pinned = true);
-    drive_through_solos();
+    drive_through_rounds();
     expect_all_in_order(RELAY);
 }
 
-Test(mode, thieves_end_solos_and_no_message_is_lost_doubled_or_reordered) {
+Test(single_thread, thieves_end_it_and_no_message_is_lost_doubled_or_reordered) {
     start_sinks(2, false);
     relay = PUPPET(.receive = pass_on);
     dawdle = UST_US(20); /* which makes its thread's ring worth robbing */
-    drive_through_solos();
+    drive_through_rounds();
     expect_all_in_order(RELAY);
 }

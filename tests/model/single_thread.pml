@@ -1,12 +1,13 @@
-/* The licence of actor/core/single_thread.c and base/restartable.h, with the three plain stores that it allows: a
- * push, a rest and a pop. Inlines are named for the C functions that they follow. `check` runs it.
+/* The ownership token of actor/core/single_thread.c and base/restartable.h, with the three plain
+ * stores that it allows: a push, a rest and a pop. Inlines are named for the C functions that they
+ * follow. `check` runs it.
  *
  * There is one actor, which sends to itself, and pool threads take it from each other while plain
  * threads send to it. Asserted: it has one consumer at a time, and each message is handled once, in
  * the order of the pushes. Each -DWITHOUT_ switch removes a step, and must break one of these.
  *
  * Memory is sequentially consistent. Half-done pushes and sleep are left to scheduler.pml. The count
- * of arrivals and the quiet spell are left out, since they only make solos rarer. A pinned thread
+ * of arrivals and the quiet time are left out, since they only make the mode rarer. A pinned thread
  * acts as a plain one here. */
 
 #ifndef THREADS
@@ -53,23 +54,23 @@ inline restartable_interrupt_all() {
 #endif
 }
 
-#ifndef WITHOUT_LICENCE_TEST
-#define STILL_LICENSED (word == TOKEN)
+#ifndef WITHOUT_TOKEN_TEST
+#define STILL_OWNER (word == TOKEN)
 #else
-#define STILL_LICENSED true
+#define STILL_OWNER true
 #endif
 
 /* A restartable sequence up to its store, which is for the caller to make if it is still in it. */
 inline begin_sequence(as_expected) {
     if
     :: word == TOKEN ->
-        in_sequence[_pid] = STILL_LICENSED;
+        in_sequence[_pid] = STILL_OWNER;
         in_sequence[_pid] = in_sequence[_pid] && as_expected
-    :: true /* no licence, or preempted */
+    :: true /* no token, or preempted */
     fi
 }
 
-/* ---- solo.c ---- */
+/* ---- single_thread.c ---- */
 
 inline revoke() {
     if
@@ -88,7 +89,7 @@ inline revoke() {
     fi
 }
 
-inline solo_arrive() {
+inline single_thread_arrive() {
 #ifndef WITHOUT_COUNTING_FIRST
     presence[_pid % 2]++;
     revoke()
@@ -98,7 +99,7 @@ inline solo_arrive() {
 #endif
 }
 
-inline solo_depart() {
+inline single_thread_depart() {
     presence[_pid % 2]--
 }
 
@@ -107,11 +108,11 @@ inline count_all() {
     count = count + presence[1]
 }
 
-inline solo_give_up() {
+inline single_thread_end() {
     d_step { word = (word == TOKEN -> 0 : word); count = 0 }
 }
 
-inline solo_try() {
+inline single_thread_try() {
     count_all();
     if
     :: atomic { count == 1 && !word -> word = TOKEN }
@@ -119,7 +120,7 @@ inline solo_try() {
         count_all();
 #endif
         if
-        :: count != 1 -> solo_give_up()
+        :: count != 1 -> single_thread_end()
         :: else -> count = 0
         fi
     :: count = 0
@@ -182,7 +183,7 @@ inline run_queue_steal() {
 
 /* ---- turn.c and scheduler.c ---- */
 
-/* A handler's allocation may try for a solo, so one can begin in a turn as well as between two. */
+/* A handler's allocation may try for single-thread mode, so it can begin in a turn as well as between two. */
 inline take_turn() {
     d_step {
         assert(!consuming);
@@ -191,7 +192,7 @@ inline take_turn() {
         handled++;
         assert(message == handled)
     }
-    solo_try();
+    single_thread_try();
     if
     :: message <= ECHOES -> mailbox_push()
     :: else
@@ -206,14 +207,14 @@ end:
     do
     ::  if
         :: atomic { backlog -> backlog--; p_tail[_pid]++ }
-            solo_arrive()
+            single_thread_arrive()
         :: atomic { thefts && c_head[OTHER] != p_tail[OTHER] -> thefts-- }
 #ifndef WITHOUT_THIEF_ARRIVAL
-            solo_arrive();
+            single_thread_arrive();
             run_queue_steal()
 #else
             run_queue_steal();
-            solo_arrive()
+            single_thread_arrive()
 #endif
         fi;
         do
@@ -223,19 +224,19 @@ end:
             :: else -> break
             fi
         od;
-        solo_give_up();
-        solo_depart()
+        single_thread_end();
+        single_thread_depart()
     od
 }
 
 active [SENDERS] proctype sender() {
     byte previous;
 #ifndef WITHOUT_SENDER_ARRIVAL
-    solo_arrive();
+    single_thread_arrive();
 #endif
     d_step { previous = tail; link_after(previous); backlog = backlog + !previous; previous = NULL }
 #ifndef WITHOUT_SENDER_ARRIVAL
-    solo_depart()
+    single_thread_depart()
 #endif
 }
 
