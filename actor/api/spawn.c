@@ -50,7 +50,8 @@ static void copy_state(void *into, const ust_actor_options *options) {
 
 static struct actor_private *create_record(ust_system *system, const ust_actor_options *options,
                                            unsigned roles) {
-    struct child_record *record = heap_alloc(&system->heap, sizeof *record + options->state_size);
+    size_t state_size = options->restart_policy == UST_TEMPORARY ? 0 : options->state_size;
+    struct child_record *record = heap_alloc(&system->heap, sizeof *record + state_size);
     if (!record)
         return NULL;
     *record = (struct child_record){.parent = options->supervisor.id,
@@ -60,13 +61,14 @@ static struct actor_private *create_record(ust_system *system, const ust_actor_o
                                     .stop = options->stop,
                                     .shutdown_timeout =
                                         option_or(options->shutdown_timeout, UST_SECONDS(5)),
-                                    .state_size = options->state_size,
+                                    .state_size = state_size,
                                     .policy = options->restart_policy,
                                     .is_system_actor = roles & ACTOR_SYSTEM,
                                     .is_supervisor = roles & ACTOR_SUPERVISOR,
                                     .reason = UST_E_SHUTDOWN,
                                     .priv = {.record = record}};
-    copy_state(record->initial_state, options);
+    if (state_size)
+        copy_state(record->initial_state, options);
     return &record->priv;
 }
 

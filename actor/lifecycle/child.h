@@ -48,7 +48,7 @@ struct child_record {
     ust_status (*restart)(ust_system *system, void *state, ust_status reason);
     void (*stop)(ust_system *system, void *state, ust_status reason);
     ust_duration shutdown_timeout;
-    size_t state_size;
+    size_t state_size; /* of `initial_state`, which only a restart needs */
     ust_restart policy;
     bool is_system_actor, is_supervisor;
 

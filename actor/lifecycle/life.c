@@ -165,7 +165,7 @@ static void begin_incarnation(struct scheduler_thread *thread, struct child_reco
     child_end_skipping(thread->system, record);
     actor->receive = record->receive;
     actor->stop = record->stop;
-    if (record->state_size)
+    if (again && record->state_size)
         memcpy(actor->state, record->initial_state, record->state_size);
     actor_set_life(actor, LIFE_RUNNING);
     count_up(&thread->handled);
