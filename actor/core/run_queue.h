@@ -54,22 +54,26 @@ bool run_queue_close(struct run_queue *queue);
 void run_queue_reopen(struct run_queue *queue);
 
 static inline bool ring_push(struct run_queue *queue, struct actor *actor) {
-    TSAN_RELEASE(&actor->priv); /* to ring_pop */
+    /* Releases this thread's turn to ring_pop. CK's own fence orders only stores, not loads. */
+    ck_pr_fence_release();
+    TSAN_RELEASE(&queue->ring.p_tail);
     TSAN_IGNORE_BEGIN();
     bool pushed = ck_ring_enqueue_spmc(&queue->ring, queue->entries, actor);
     TSAN_IGNORE_END();
     return pushed;
 }
 
+/* Not CK's, which does not order its read of the entry before the move of the head: on ARM a push
+ * could overwrite the entry first. */
 static inline struct actor *ring_pop(struct run_queue *queue) {
-    struct actor *actor = NULL;
-    TSAN_IGNORE_BEGIN();
-    bool popped = ck_ring_dequeue_spmc(&queue->ring, queue->entries, &actor);
-    TSAN_IGNORE_END();
-    if (!popped)
-        return NULL;
-    TSAN_ACQUIRE(&actor->priv); /* from ring_push */
-    return actor;
+    unsigned head = __atomic_load_n(&queue->ring.c_head, __ATOMIC_ACQUIRE);
+    while (head != __atomic_load_n(&queue->ring.p_tail, __ATOMIC_ACQUIRE)) { /* from ring_push */
+        void *actor = __atomic_load_n(&queue->entries[head % RING_SIZE].value, __ATOMIC_RELAXED);
+        if (__atomic_compare_exchange_n(&queue->ring.c_head, &head, head + 1, true,
+                                        __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+            return actor;
+    }
+    return NULL;
 }
 
 /* For the queue's own thread. With a good token there is no thief, and it moves CK's index
