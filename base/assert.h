@@ -1,5 +1,6 @@
 /* What must hold unless the library has a bug. Test builds (-Dinvariants=true) abort where it does
- * not. Other builds compile the condition and never evaluate it, so it must have no side effect. */
+ * not. Other builds compile the condition and never evaluate it, so it may change only what other
+ * invariants read. */
 #ifndef BASE_ASSERT_H
 #define BASE_ASSERT_H
 

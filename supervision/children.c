@@ -15,6 +15,7 @@ static void unqueue(struct child_record *child) {
 }
 
 static void enqueue(struct list *queue, struct node *before, struct child_record *child) {
+    INVARIANT(!child->status.queue);
     list_insert(queue, before, &child->status.queued);
     child->status.queue = queue;
 }
@@ -78,6 +79,7 @@ void children_skip_mail(const struct supervisor *supervisor) {
 
 static void give_command(struct supervisor *supervisor, struct child_record *child,
                          enum child_command command) {
+    INVARIANT(!child->status.busy);
     child->status.command = command;
     child->status.busy = true;
     child->status.told_to_answer = false;
@@ -115,6 +117,7 @@ static void stop_child(struct supervisor *supervisor, struct child_record *child
 
 static void start_child(struct supervisor *supervisor, struct child_record *child) {
     struct child_status *status = &child->status;
+    INVARIANT(status->state != CHILD_UP);
     bool resumes = status->state == CHILD_SUSPENDED;
     if (!resumes) {
         if (has_run(child))
@@ -163,6 +166,7 @@ void child_queue_resume(struct supervisor *supervisor, struct child_record *chil
 }
 
 void child_adopt(struct supervisor *supervisor, struct child_record *child) {
+    INVARIANT(!child->status.rank && child->parent == this_thread->self);
     child->status.rank = ++supervisor->next_rank;
     list_append(&supervisor->children, &child->status.sibling);
     child->status.leaving = supervisor->phase == SUPERVISOR_RETIRING;
@@ -268,6 +272,7 @@ void child_timer_over(struct supervisor *supervisor, struct child_record *child)
 
 void child_command_done(struct supervisor *supervisor, struct child_record *child) {
     struct child_status *status = &child->status;
+    INVARIANT(status->busy);
     status->busy = false;
     list_remove(&supervisor->pending, &status->pending);
     cancel(supervisor, &status->timeout);
@@ -281,6 +286,7 @@ void child_command_done(struct supervisor *supervisor, struct child_record *chil
         heap_free(&supervisor->system->heap, child);
         return;
     }
+    INVARIANT(supervisor->returning > 0);
     supervisor->returning--;
     if (status->command == COMMAND_HALT)
         status->state = CHILD_DOWN;

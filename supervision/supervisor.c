@@ -70,6 +70,7 @@ static void set_down(struct supervisor *supervisor, bool down) {
 }
 
 static void begin(struct supervisor *supervisor) {
+    INVARIANT(supervisor->phase == SUPERVISOR_DOWN);
     set_down(supervisor, false);
     supervisor->reason = UST_E_SHUTDOWN;
     supervisor->budget.spent = 0;
@@ -82,6 +83,7 @@ static void begin(struct supervisor *supervisor) {
 }
 
 static void on_command(struct supervisor *supervisor, enum child_command command) {
+    INVARIANT(!supervisor->owes_done);
     supervisor->owes_done = true;
     supervisor->finished_for_parent = false;
     if (command == COMMAND_BEGIN)
@@ -153,6 +155,7 @@ static ust_verdict choose_verdict(const struct supervisor *supervisor,
 
 static void on_report(struct supervisor *supervisor, struct child_record *child,
                       ust_status reason) {
+    INVARIANT(child->status.state == CHILD_UP);
     child->status.last_reason = reason;
     if (reason_is_failure(reason))
         atomic_store_explicit(&shared_at(supervisor->system, child->id)->last_failure, reason,
@@ -259,6 +262,7 @@ static ust_status receive(ust_system *system, void *state, const ust_message *me
 
 static void release(void *state) {
     struct supervisor *supervisor = state;
+    INVARIANT(list_empty(&supervisor->children));
     heap_free(&supervisor->system->heap, supervisor);
 }
 

@@ -13,6 +13,7 @@
 #include <understudy/actor.h>
 
 #include "actor/core/table.h"
+#include "base/assert.h"
 #include "base/event_count.h"
 #include "base/list.h"
 #include "mailbox/mailbox.h"
@@ -70,8 +71,9 @@ struct actor {
     void *state;
     void (*stop)(ust_system *system, void *state, ust_status reason);
     struct actor_private *priv;
-    uint32_t next_runnable; /* under the lock of the backlog that it is in */
-    _Atomic uint8_t life;   /* the system's shutdown reads it too */
+    uint32_t next_runnable;    /* under the lock of the backlog that it is in */
+    _Atomic uint8_t life;      /* the system's shutdown reads it too */
+    _Atomic bool has_consumer; /* for invariants alone */
     bool owns_state;
     bool owes_slot; /* its owner has died, and the slot is given back when the mailbox rests */
 };
@@ -127,8 +129,23 @@ static inline enum life actor_life(const struct actor *actor) {
     return (enum life)atomic_load_explicit(&actor->life, memory_order_relaxed);
 }
 
+static inline bool life_may_follow(enum life from, enum life to) {
+    static const uint8_t next[] = {[LIFE_VACANT] = 1 << LIFE_WAITING | 1 << LIFE_RUNNING,
+                                   [LIFE_WAITING] = 1 << LIFE_RUNNING | 1 << LIFE_VACANT,
+                                   [LIFE_RUNNING] = 1 << LIFE_SUSPENDED | 1 << LIFE_WAITING,
+                                   [LIFE_SUSPENDED] = 1 << LIFE_RUNNING | 1 << LIFE_WAITING};
+    return next[from] >> to & 1;
+}
+
+/* Around the handling of a message. Relaxed, so as to hide no race from ThreadSanitizer. */
+static inline void actor_note_consumer(struct actor *actor, bool present) {
+    INVARIANT(atomic_exchange_explicit(&actor->has_consumer, present, memory_order_relaxed) !=
+              present);
+}
+
 /* Releases what the spawner stored to a snapshot. */
 static inline void actor_set_life(struct actor *actor, enum life life) {
+    INVARIANT(life_may_follow(actor_life(actor), life));
     atomic_store_explicit(&actor->life, (uint8_t)life, memory_order_release);
 }
 

@@ -27,6 +27,7 @@ void actor_vacate(ust_system *system, uint64_t id, ust_status reason) {
     uint32_t next = id_generation(id) + 1;
     /* Either a watcher's actor_mark comes before this and shows in `word`, or it fails. */
     uint64_t word = atomic_exchange(&actor->word, id_make(next, 0));
+    INVARIANT(id_generation(word) == id_generation(id));
     if (word & ACTOR_WATCHED)
         watch_notify_death(system, id, reason);
     if (word & ACTOR_LINKED)
@@ -36,6 +37,7 @@ void actor_vacate(ust_system *system, uint64_t id, ust_status reason) {
 }
 
 void actor_give_slot(ust_system *system, struct actor *actor) {
+    INVARIANT(actor_life(actor) == LIFE_VACANT);
     struct thread_cache *cache = cache_enter(system);
     table_give(&system->actors, &cache->actors, actor_index(system, actor),
                id_generation(actor_word(actor)));
@@ -107,6 +109,7 @@ static void die(struct scheduler_thread *thread, ust_status reason) {
 void actor_end(struct scheduler_thread *thread, ust_status reason, enum ending ending) {
     struct actor *actor = thread->actor;
     struct child_record *record = actor->priv ? actor->priv->record : NULL;
+    INVARIANT(actor_life(actor) == LIFE_RUNNING);
     if (reason == UST_EXIT)
         reason = UST_OK;
     if (ending == END_IN_START)
@@ -160,6 +163,7 @@ void actor_start(struct scheduler_thread *thread, struct message *start) {
 static void begin_incarnation(struct scheduler_thread *thread, struct child_record *record) {
     struct actor *actor = thread->actor;
     bool again = record->has_begun;
+    INVARIANT(actor_life(actor) == LIFE_WAITING && !(again && record->policy == UST_TEMPORARY));
     record->has_begun = true;
     record->priv.restarts += again;
     child_end_skipping(thread->system, record);
@@ -187,6 +191,7 @@ void actor_run_command(struct scheduler_thread *thread, struct child_record *rec
         begin_incarnation(thread, record);
         break;
     case COMMAND_RESUME:
+        INVARIANT(actor_life(actor) == LIFE_SUSPENDED && record->resumable);
         actor_set_life(actor, LIFE_RUNNING);
         break;
     case COMMAND_FINISH_STARTS:

@@ -78,6 +78,7 @@ void deliver(struct scheduler_thread *thread, uint64_t word, struct message *mes
     struct actor *actor = thread->actor;
     enum life life = actor_life(actor);
     thread->message = NULL;
+    actor_note_consumer(actor, true);
     bool current = message->generation == id_generation(word) && !(message->flags & MESSAGE_SPENT);
     if (current && message->type == MSG_START)
         actor_start(thread, message);
@@ -89,4 +90,5 @@ void deliver(struct scheduler_thread *thread, uint64_t word, struct message *mes
         deliver_to_running(thread, word, message);
     else
         message_queue_append(&actor->priv->replay, message);
+    actor_note_consumer(actor, false);
 }

@@ -81,7 +81,9 @@ HOT_INLINE enum outcome run_plain(struct scheduler_thread *thread, struct actor 
         thread->view.data = message + 1;
         thread->view.size = message->size;
         count_up(&thread->handled);
+        actor_note_consumer(actor, true);
         ust_status status = receive(system, state, &thread->view);
+        actor_note_consumer(actor, false);
         if (UNLIKELY(status || atomic_load_explicit(&thread->attention, memory_order_relaxed))) {
             after_unusual_handler(thread, message, status);
             return TURN_GOES_ON;

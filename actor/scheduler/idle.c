@@ -97,6 +97,7 @@ static enum find search(struct scheduler_thread *thread, ust_duration patience) 
 /* ---- Transitions, under the lock ---- */
 
 static void publish(struct idle *idle) {
+    INVARIANT(idle->busy <= UST_MAX_THREADS && idle->searching <= UST_MAX_THREADS); /* no wrap */
     bool needed = !idle->searching && !list_empty(&idle->sleepers);
     if (needed != atomic_load_explicit(&idle->needs_wake, memory_order_relaxed))
         atomic_store(&idle->needs_wake, needed);

@@ -58,6 +58,7 @@ ust_status pinned_join(ust_system *system, ust_actor other, unsigned *affinity) 
 void pinned_leave(ust_system *system, unsigned affinity) {
     struct scheduler_thread *thread = thread_at(system, affinity);
     pthread_mutex_lock(&system->pinned.lock);
+    INVARIANT(thread->members > 0);
     atomic_fetch_sub(&thread->members, 1);
     pthread_mutex_unlock(&system->pinned.lock);
     event_count_signal(&thread->wakeup);

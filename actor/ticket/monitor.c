@@ -9,6 +9,7 @@ static void attach(ust_system *system, uint64_t actor, struct list *list, uint64
     bool alive = actor_mark(actor_at(system, actor), actor, ACTOR_WATCHED);
     /* If the owner releases it after this test, its watch_detach waits for this lock. */
     if (alive && ticket_is(system, id, TICKET_ARMED)) {
+        INVARIANT(!ticket->watch_list);
         ticket->watch_list = list;
         list_append(list, &ticket->watching);
         if (list == &shared_at(system, actor)->room_watches)
@@ -137,6 +138,7 @@ bool room_take(ust_system *system, uint64_t actor) {
  * ticket ends. One that is stuck, or stashes the notice, does neither, hence room_rescue. */
 void room_give(ust_system *system, uint64_t actor) {
     struct actor_shared *shared = shared_at(system, actor);
+    INVARIANT(shared->depth > 0);
     bool emptied = atomic_fetch_sub(&shared->depth, 1) == 1;
     if (!atomic_load(&shared->room_wanted))
         return;

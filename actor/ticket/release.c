@@ -2,6 +2,7 @@
 #include "actor/ticket/monitor.h"
 
 static void end(ust_system *system, struct list *tickets, struct ticket *ticket, bool handled) {
+    INVARIANT((uint32_t)ticket->state != TICKET_FREE);
     if (ticket->hook)
         ticket->hook->ends(ticket->hook, handled);
     uint64_t id = ticket_id(system, ticket);

@@ -13,6 +13,8 @@ ust_status caller_as_owner(ust_system *system, struct ticket_owner *owner) {
 }
 
 void ticket_arm(struct ticket *ticket, uint64_t id) {
+    INVARIANT(ticket->state == id_make(id_generation(id), TICKET_FREE) ||
+              ticket->state == id_make(id_generation(id), TICKET_FIRED));
     /* Releases the envelope to ticket_try_fire. */
     atomic_store_explicit(&ticket->state, id_make(id_generation(id), TICKET_ARMED),
                           memory_order_release);

@@ -59,6 +59,7 @@ static bool reserve(ust_system *system, struct timer_shard *shard) {
 /* Unlocks the shard. */
 static void enqueue(ust_system *system, struct ticket *ticket, ust_duration deadline) {
     struct timer_shard *shard = ticket->shard;
+    INVARIANT(!ticket->timer_index && shard->count < shard->reserved);
     ticket->deadline = deadline;
     sift(shard, ++shard->count, (struct timer_entry){deadline, ticket});
     pthread_mutex_unlock(&shard->lock);

@@ -4,6 +4,7 @@ core_tests += {
       'requests.c', 'scheduling.c', 'shutdown.c', 'timers.c'),
     'library': understudy_dep,
   },
+  'invariants': {'sources': files('invariants.c'), 'library': internals_dep},
   'log': {'sources': files('log.c'), 'library': internals_dep},
   'slots': {'sources': files('drift.c', 'slots.c'), 'library': internals_dep},
   'scheduler': {
