@@ -207,8 +207,8 @@ void child_remove(struct supervisor *supervisor, struct child_record *child) {
 }
 
 /* Children join a supervisor one by one, so being started does not mean that it has them all.
- * Whoever added the `next` child here had added those before, and this command queues behind them.
- */
+ * Whoever added the `next` child here had added those before, and this command queues behind
+ * them. */
 static bool finish_starts_before(struct supervisor *supervisor, const struct child_record *next) {
     struct child_record *still_starting = supervisor->still_starting;
     if (!still_starting ||

@@ -33,8 +33,8 @@ void children_list(const struct supervisor *supervisor, const ust_message *messa
             .state = state_of(supervisor, child), .restart_policy = child->policy,
             .last_reason = child->status.last_reason, .is_supervisor = child->is_supervisor,
             .restarts = shared_at(system, child->id)->restarts);
-        /* Its monitors hear of a death before its parent does. Last, since the slot may be reused.
-         */
+        /* Its monitors hear of a death before its parent does. Last, since the slot may be
+         * reused. */
         if (actor_is_gone(system, child->id))
             continue;
         options_fit(entry, room, &info, sizeof info);

@@ -120,8 +120,8 @@ static void restart(struct supervisor *supervisor, struct child_record *child, b
         (void)ust_after(supervisor->system, delay, child->id, &status->backoff);
 }
 
-/* The hook is no part of this actor: a timer that it set, or a stash, would derail the supervisor.
- */
+/* The hook is no part of this actor: a timer that it set, or a stash, would derail the
+ * supervisor. */
 static ust_verdict ask_decider(const struct supervisor *supervisor,
                                const struct child_record *child, ust_status reason) {
     uint64_t self = this_thread->self;

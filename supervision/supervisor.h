@@ -46,20 +46,17 @@ struct supervisor {
 
     /* While it is up, the phase that a stop will take it to once `last_owed` has been started. */
     enum supervisor_phase next_phase;
-    struct child_record
-        *last_owed;          /* the last child that joined before that stop and has never run */
-    bool answers_if_stalled; /* by MSG_ANSWER_IF_STALLED, for its parent's latest command */
+    struct child_record *last_owed; /* the last to join before that stop, if it has never run */
+    bool answers_if_stalled;        /* for its parent's latest command */
 
     struct list children; /* by rank */
     struct list to_stop, to_start;
     struct list pending; /* the children that are busy with a command */
     size_t returning;    /* how many of those commands are not COMMAND_RETIRE */
     uint64_t next_rank;
-    struct child_record *awaited; /* the busy child that the queues wait for */
-    struct child_record
-        *still_starting; /* a child supervisor, started, whose own children may not be */
-    bool
-        finished_for_parent; /* `still_starting` has been asked since the parent's latest command */
+    struct child_record *awaited;        /* the busy child that the queues wait for */
+    struct child_record *still_starting; /* a started supervisor whose children may not be */
+    bool finished_for_parent;            /* it has been asked since the parent's latest command */
 };
 
 static inline struct child_record *sibling_child(struct node *node) {

@@ -4,8 +4,7 @@
  * What spawning pushes out of the ring goes to a part of the backlog, the spawn stack, which its
  * owner works through newest first. A tree of spawns then unfolds depth first, and stays in the
  * cache. Thieves take the oldest, which have the most work under them, and now and then so does the
- * owner.
- */
+ * owner. */
 #ifndef ACTOR_CORE_RUN_QUEUE_H
 #define ACTOR_CORE_RUN_QUEUE_H
 
@@ -31,16 +30,15 @@ struct run_queue {
 };
 
 /* What to take once no other actor waits in a backlog: nothing, or from which end of the spawn
- * stack.
- */
+ * stack. */
 enum adoption { ADOPT_WAITING, ADOPT_OLDEST, ADOPT_NEWEST };
 
 void run_queue_init(struct run_queue *queue, struct actor *slots,
                     const struct ownership_token *token);
 void run_queue_overflow(struct run_queue *queue, struct actor *actor);
 /* A ring that stays full has no room to adopt, so it changes places with the head of the backlog.
- * For the queue's own thread, at most once in RING_SIZE turns, so that those who come in all run.
- */
+ * For the queue's own thread, at most once in RING_SIZE turns, so that those who come in all
+ * run. */
 void run_queue_rotate(struct run_queue *queue, enum adoption adoption);
 /* Any thread. Returns false if the queue is closed. */
 bool run_queue_inject(struct run_queue *queue, struct actor *actor);

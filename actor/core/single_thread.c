@@ -20,8 +20,8 @@ void single_thread_arrive(struct single_thread *mode, size_t who) {
     if (LIKELY(!atomic_load(&mode->word)))
         return;
     /* The word stays other than 0 until somebody's interrupt is over, so that a second arrival does
-     * not go ahead too early. The mode cannot be entered meanwhile, since this thread is present.
-     */
+     * not go ahead too early. The mode cannot be entered meanwhile, since this thread is
+     * present. */
     atomic_fetch_or(&mode->word, REVOKING);
     if (!restartable_interrupt_all())
         atomic_store(&mode->possible, false);

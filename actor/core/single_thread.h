@@ -3,9 +3,9 @@
  *
  * Every thread that touches those is present while it does: a pool thread while it steals or is
  * busy, a pinned one while it runs turns, and any other for the length of a post. One that finds
- * itself the only one present writes its token to `word`, and then counts again. One that
- * arrives counts itself, and then reads the word. All of that is sequentially consistent, so either
- * the owner sees the arrival and gives up, or the arrival sees the token and revokes it
+ * itself the only one present writes its token to `word`, and then counts again. One that arrives
+ * counts itself, and then reads the word. All of that is sequentially consistent, so either the
+ * owner sees the arrival and gives up, or the arrival sees the token and revokes it
  * (base/restartable.h). That costs it a system call, so the mode is entered only after a quiet
  * time. */
 #ifndef ACTOR_CORE_SINGLE_THREAD_H

@@ -91,9 +91,8 @@ struct actor_private {
 };
 
 struct inbox_signal {
-    int fd; /* an eventfd, or -1 */
-    _Atomic bool
-        woken; /* a sender has handed over the right to consume; set under the slot's lock */
+    int fd;             /* an eventfd, or -1 */
+    _Atomic bool woken; /* it has been handed the right to consume; set under the slot's lock */
 };
 
 /* What other threads touch. It parallels the slots, and costs memory only where it is used. */

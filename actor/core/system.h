@@ -108,8 +108,7 @@ struct ust_system {
     /* Any thread: the bytes of envelope_post_counted, by the receiver's slot. */
     _Alignas(CACHE_LINE) _Atomic size_t unread[UNREAD_COUNTS];
 
-    _Alignas(CACHE_LINE)
-        pthread_mutex_t trace_lock; /* held while a trace starts, or is stopped and written */
+    _Alignas(CACHE_LINE) pthread_mutex_t trace_lock; /* held to start, or stop and write, a trace */
     bool has_trace;
     ust_duration trace_began_at;
     struct trace_buffer work_trace, fault_trace; /* of the devices */

@@ -47,8 +47,7 @@ struct scheduler_thread {
         uint64_t turns;
     } neighbour; /* the one that it looks at next while busy, and what it saw there */
 
-    _Atomic bool
-        attention; /* anyone: the running actor has changed in a way that its turn must see */
+    _Atomic bool attention;   /* anyone: the running actor has changed, and its turn must see it */
     _Atomic uint64_t handled; /* it counts its calls of user code; maintenance reads it */
     _Atomic uint64_t sent;    /* likewise, the plain sends; thieves read both */
     _Atomic uint64_t running; /* likewise: the id whose turn it is, or 0 */

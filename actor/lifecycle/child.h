@@ -1,11 +1,11 @@
 /* The protocol between a parent and a child that it supervises.
  *
- * The two share a child record. It holds the two envelopes that pass between
- * them, so supervision needs no memory once the child is spawned. The parent gives one command at a
- * time, and the same envelope comes back as MSG_DONE. The other envelope first announces the child
- * (MSG_ADOPT) and later reports each end that the parent did not command (MSG_REPORT), ahead of any
- * MSG_DONE. A child reports only while it runs, and runs only when told to, so no envelope is
- * ever in flight twice.
+ * The two share a child record. It holds the two envelopes that pass between them, so supervision
+ * needs no memory once the child is spawned. The parent gives one command at a time, and the same
+ * envelope comes back as MSG_DONE. The other envelope first announces the child (MSG_ADOPT) and
+ * later reports each end that the parent did not command (MSG_REPORT), ahead of any MSG_DONE. A
+ * child reports only while it runs, and runs only when told to, so no envelope is ever in flight
+ * twice.
  *
  * The runtime carries out the commands of an ordinary actor. A system actor, such as a supervisor,
  * has others to wait for, so its handler gets MSG_COMMAND and MSG_STOP and calls child_done when it

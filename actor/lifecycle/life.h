@@ -32,8 +32,8 @@ bool actor_rest_and_give_slot(struct scheduler_thread *thread, struct actor *act
 
 /* Any thread. */
 ust_status actor_request_stop(ust_system *system, uint64_t id, ust_status reason);
-/* Has the actor skip its mail up to the stop request or command that the caller sends or has sent.
- */
+/* Has the actor skip its mail up to the stop request or command that the caller sends or has
+ * sent. */
 void actor_skip_mail(ust_system *system, uint64_t id);
 /* The system's shutdown asks the actor, whose word is `word`, to stop, unless it has a parent or
  * has been asked before. */

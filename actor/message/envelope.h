@@ -46,8 +46,7 @@ struct envelope *envelope_create(ust_system *system, uint64_t to, uint32_t type,
  * handler has been called. */
 void envelope_embed(struct envelope *envelope, uint32_t type, void *data);
 
-/* Whether an embedded one has gone to dead letters, after which the runtime leaves it alone.
- */
+/* Whether an embedded one has gone to dead letters, after which the runtime leaves it alone. */
 static inline bool envelope_is_discarded(const struct envelope *envelope) {
     /* Acquires from message_free. */
     return atomic_load_explicit(&envelope->header.link.next, memory_order_acquire) ==
@@ -61,8 +60,7 @@ static inline void envelope_post(ust_system *system, struct envelope *envelope) 
     message_post(system, envelope->to, &envelope->header);
 }
 
-/* For one of envelope_create that a receiver can be sent without end. It counts until freed.
- */
+/* For one of envelope_create that a receiver can be sent without end. It counts until freed. */
 void envelope_post_counted(ust_system *system, struct envelope *envelope);
 /* Whether those pass max_queued_bytes, and more than a small share of that is this receiver's. */
 bool receiver_is_overloaded(ust_system *system, uint64_t to);

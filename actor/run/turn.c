@@ -1,6 +1,6 @@
-/* An actor's turn: the mail that was there when it began, for at most about a
- * millisecond, so that an actor that sends to itself yields. Plain messages of a running actor are
- * handled where they lie in the mailbox. Anything else is unlinked first and goes to deliver.c. */
+/* An actor's turn: the mail that was there when it began, for at most about a millisecond, so that
+ * an actor that sends to itself yields. Plain messages of a running actor are handled where they
+ * lie in the mailbox. Anything else is unlinked first and goes to deliver.c. */
 #include "actor/run/turn.h"
 #include "actor/lifecycle/life.h"
 #include "actor/run/deliver.h"

@@ -5,7 +5,7 @@
  *    `needs_wake` and then reads the backlogs. All four are sequentially consistent, so one of the
  *    two sees the other.
  * 2. Rings. A handler's send tells nobody. Instead, while any thread is busy and another is not,
- * one is searching or is the poller, and it steals what would otherwise wait long. */
+ *    one is searching or is the poller, and it steals what would otherwise wait long. */
 #include "actor/scheduler/idle.h"
 
 #include <sched.h>

@@ -66,8 +66,7 @@ void evaluation_begin(struct scheduler_thread *thief, struct scheduler_thread *v
                       const struct load_sample *seen, ust_duration now) {
     struct steal_evaluation *evaluation = &thief->evaluation;
     evaluation->victim = now - seen->light_at < RECENTLY ? victim : NULL;
-    /* A thief ends single-thread mode. Where more can follow, it need not make up for that.
-     */
+    /* A thief ends single-thread mode. Where more can follow, it need not make up for that. */
     bool more_to_come = seen->alone && thief->system->options.threads > 2;
     evaluation->rate_to_beat =
         seen->light_rate * (more_to_come ? WORTH_ENDING_SINGLE_THREAD : WORTHWHILE);
