@@ -1,7 +1,7 @@
 # From the lowest layer to the highest.
 actor_sources = files(
   'core/attachment.c', 'core/cache.c', 'core/registry.c', 'core/run_queue.c',
-  'core/single_thread.c', 'core/table.c', 'core/thread.c', 'core/trace.c',
+  'core/single_thread.c', 'core/thread.c', 'core/trace.c',
   'scheduler/idle.c', 'scheduler/pinned.c', 'scheduler/scheduler.c', 'scheduler/steal_evaluation.c',
   'message/envelope.c',
   'ticket/monitor.c', 'ticket/reactor.c', 'ticket/release.c', 'ticket/ticket.c', 'ticket/timer.c',

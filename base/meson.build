@@ -8,6 +8,7 @@ base_sources = files(
   'options.c',
   'restartable.c',
   'status.c',
+  'table.c',
   'thread.c',
   'version.c',
 )

@@ -86,7 +86,7 @@ static void accept_message(ust_inbox *inbox, struct message *message) {
         return;
     }
     if (envelope && envelope->ticket)
-        ticket_release_handled(system, &inbox->tickets, ticket_at(system, envelope->ticket));
+        ticket_end(system, &inbox->tickets, ticket_at(system, envelope->ticket), true);
     if (envelope && envelope->request)
         request_handled(system, id, envelope->request, UST_OK);
     inbox->current = message;

@@ -3,7 +3,8 @@
 #include "actor/api/inbox.h"
 #include "actor/lifecycle/life.h"
 #include "actor/run/threads.h"
-#include "actor/scheduler/scheduler.h"
+#include "actor/scheduler/idle.h"
+#include "actor/scheduler/pinned.h"
 #include "base/clock.h"
 
 #define FIRST_PAUSE UST_US(20)
@@ -25,10 +26,14 @@ static bool sweep(ust_system *system, bool skip_mail) {
     return any;
 }
 
+static bool is_quiet(ust_system *system) {
+    return pinned_all_finished(system) && idle_all_asleep(system);
+}
+
 /* The first quiet moment means that every actor spawned has started, and so shows in a sweep. */
 static bool has_drained(ust_system *system, bool skip_mail) {
-    bool all_started = !atomic_load(&system->plain_spawns) && scheduler_quiet(system);
-    return !sweep(system, skip_mail) && all_started && scheduler_quiet(system);
+    bool all_started = !atomic_load(&system->plain_spawns) && is_quiet(system);
+    return !sweep(system, skip_mail) && all_started && is_quiet(system);
 }
 
 /* Of several shutdowns at once, one joins the threads, and the others go on waiting. */

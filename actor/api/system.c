@@ -1,14 +1,15 @@
 /* Creating and destroying a system. */
-
 #include "actor/api/inbox.h"
 #include "actor/lifecycle/life.h"
 #include "actor/run/threads.h"
 #include "base/machine.h"
-#include "base/thread.h"
+#include "base/random.h"
 
 enum { DEFAULT_SLOTS = 1 << 23, MOST_SLOTS = 1 << 30 };
 /* Bytes are counted by the page, so the pages that idle in caches would fill a lower ceiling. */
 enum { LOWEST_CEILING = 32 * POOL_PAGE };
+/* So that under `ulimit -v` the default tables take about a tenth of the addresses. */
+enum { ADDRESSES_PER_SLOT = 4096 };
 
 void ust_log(ust_system *system, ust_log_level level, const char *format, ...) {
     if (!system || !format)
@@ -18,9 +19,6 @@ void ust_log(ust_system *system, ust_log_level level, const char *format, ...) {
     log_vprintf(&system->log, LOG_NOW, level, format, arguments);
     va_end(arguments);
 }
-
-/* So that under `ulimit -v` the default tables take about a tenth of the addresses. */
-enum { ADDRESSES_PER_SLOT = 4096 };
 
 static ust_status read_options(ust_system_options *options, const ust_system_options *given) {
     ust_status status = options_read(options, sizeof *options, given);
@@ -55,17 +53,13 @@ static ust_status read_options(ust_system_options *options, const ust_system_opt
 }
 
 static void init_locks(ust_system *system) {
-    pthread_mutex_t *locks[] = {&system->idle.lock,
-                                &system->names.lock,
-                                &system->links.lock,
-                                &system->pinned.lock,
-                                &system->lock,
-                                &system->trace_lock,
-                                &system->work_trace.lock,
-                                &system->fault_trace.lock,
+    pthread_mutex_t *locks[] = {&system->idle.lock,   &system->names.lock, &system->links.lock,
+                                &system->pinned.lock, &system->lock,       &system->trace_lock,
                                 &system->walk_lock};
     for (size_t i = 0; i < COUNT_OF(locks); i++)
         pthread_mutex_init(locks[i], NULL);
+    pthread_mutex_init(&system->work_trace.lock, NULL);
+    pthread_mutex_init(&system->fault_trace.lock, NULL);
     for (size_t i = 0; i < SLOT_LOCKS; i++)
         pthread_mutex_init(&system->slot_locks[i].lock, NULL);
     for (size_t i = 0; i < SHARED_CACHES; i++) {

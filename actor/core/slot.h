@@ -12,10 +12,10 @@
 
 #include <understudy/actor.h>
 
-#include "actor/core/table.h"
 #include "base/assert.h"
 #include "base/event_count.h"
 #include "base/list.h"
+#include "base/table.h"
 #include "mailbox/mailbox.h"
 
 /* The low half of `word`; the generation is the high half. */

@@ -4,7 +4,6 @@
 
 #include "actor/core/run_queue.h"
 #include "actor/core/single_thread.h"
-#include "actor/core/slot.h"
 #include "actor/core/trace.h"
 #include "mailbox/pool.h"
 

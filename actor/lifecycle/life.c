@@ -8,7 +8,6 @@
 #include "actor/lifecycle/link.h"
 #include "actor/scheduler/pinned.h"
 #include "actor/ticket/monitor.h"
-#include "actor/ticket/ticket.h"
 
 ust_status actor_reserve(ust_system *system, uint64_t *id) {
     struct thread_cache *cache = cache_enter(system);
@@ -206,10 +205,6 @@ void actor_run_command(struct scheduler_thread *thread, struct child_record *rec
     child_done(thread->system, record);
 }
 
-ust_status actor_request_stop(ust_system *system, uint64_t id, ust_status reason) {
-    return control_post(system, id, MSG_STOP, 0, reason);
-}
-
 void actor_skip_mail(ust_system *system, uint64_t id) {
     struct actor *actor = actor_at(system, id);
     if (!actor_mark(actor, id, ACTOR_SKIPS_MAIL))
@@ -224,7 +219,7 @@ void actor_stop_for_shutdown(ust_system *system, uint64_t id, uint64_t word, boo
     if (skip_mail && !(word & ACTOR_SKIPS_MAIL))
         actor_skip_mail(system, id);
     if (!(word & (ACTOR_SUPERVISED | ACTOR_STOP_SENT)) &&
-        actor_request_stop(system, id, UST_E_SHUTDOWN) == UST_OK)
+        control_post(system, id, MSG_STOP, 0, UST_E_SHUTDOWN) == UST_OK)
         actor_mark(actor_at(system, id), id, ACTOR_STOP_SENT);
 }
 

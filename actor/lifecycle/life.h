@@ -30,10 +30,8 @@ void actor_give_slot(ust_system *system, struct actor *actor);
 /* As mailbox_rest, for a consumer that owes the slot and finds no message. */
 bool actor_rest_and_give_slot(struct scheduler_thread *thread, struct actor *actor);
 
-/* Any thread. */
-ust_status actor_request_stop(ust_system *system, uint64_t id, ust_status reason);
-/* Has the actor skip its mail up to the stop request or command that the caller sends or has
- * sent. */
+/* Any thread. Has the actor skip its mail up to the stop request or command that the caller sends
+ * or has sent. */
 void actor_skip_mail(ust_system *system, uint64_t id);
 /* The system's shutdown asks the actor, whose word is `word`, to stop, unless it has a parent or
  * has been asked before. */

@@ -77,7 +77,3 @@ void scheduler_look_around(struct scheduler_thread *thread, uint64_t turns) {
     if (turns % RESCUE_EVERY == 0 && thread->affinity == AFFINITY_POOL)
         rescue_neighbour(thread);
 }
-
-bool scheduler_quiet(ust_system *system) {
-    return pinned_all_finished(system) && idle_all_asleep(system);
-}

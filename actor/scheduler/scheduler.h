@@ -9,8 +9,6 @@ enum {
     BACKLOG_SHARE = 8   /* actors taken then */
 };
 
-/* Whether no pool thread has anything to do, and every pinned thread has ended. */
-bool scheduler_quiet(ust_system *system);
 /* Any thread. */
 void scheduler_inject(ust_system *system, struct actor *actor);
 void scheduler_look_around(struct scheduler_thread *thread, uint64_t turns);

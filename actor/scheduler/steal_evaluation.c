@@ -85,7 +85,6 @@ static void hand_back(struct scheduler_thread *thief, struct scheduler_thread *v
     if (!atomic_compare_exchange_strong(&victim->queue.offer, &none, &thief->queue))
         return;
     struct single_thread *mode = &thief->system->single_thread;
-    struct timespec nap = clock_timespec(RETURN_NAP);
     single_thread_end(mode, &thief->owner);
     single_thread_depart(mode, thief->index);
     atomic_store_explicit(&thief->running, 0, memory_order_relaxed);
@@ -94,7 +93,7 @@ static void hand_back(struct scheduler_thread *thief, struct scheduler_thread *v
     for (ust_duration then = began; ring_length(&thief->queue) &&
                                     !run_queue_backlog(&thief->queue) && then - began < LONG_TURN &&
                                     then - seen.light_at < HEAVY_TIME;) {
-        nanosleep(&nap, NULL);
+        clock_sleep(RETURN_NAP);
         ust_duration now = clock_now();
         load_sample_update(&seen, victim, now - then, now);
         then = now;

@@ -1,7 +1,7 @@
 /* A ticket's end, which takes it out of whatever it waited in. */
 #include "actor/ticket/monitor.h"
 
-static void end(ust_system *system, struct list *tickets, struct ticket *ticket, bool handled) {
+void ticket_end(ust_system *system, struct list *tickets, struct ticket *ticket, bool handled) {
     INVARIANT((uint32_t)ticket->state != TICKET_FREE);
     if (ticket->hook)
         ticket->hook->ends(ticket->hook, handled);
@@ -23,11 +23,7 @@ static void end(ust_system *system, struct list *tickets, struct ticket *ticket,
 }
 
 void ticket_release(ust_system *system, struct list *tickets, struct ticket *ticket) {
-    end(system, tickets, ticket, false);
-}
-
-void ticket_release_handled(ust_system *system, struct list *tickets, struct ticket *ticket) {
-    end(system, tickets, ticket, true);
+    ticket_end(system, tickets, ticket, false);
 }
 
 void ticket_release_all(ust_system *system, struct list *tickets) {
@@ -56,7 +52,7 @@ void ticket_delivered(ust_system *system, struct list *tickets, struct envelope 
         reactor_rearm_fd(system, ticket);
     } else {
         if (live)
-            ticket_release_handled(system, tickets, ticket);
+            ticket_end(system, tickets, ticket, true);
         message_free(system, &envelope->header);
     }
 }
@@ -79,6 +75,6 @@ ust_status ticket_cancel(const struct ticket_owner *owner, ust_ticket ticket) {
         return UST_E_STALE;
     if (actual != owner->id)
         return refuse(UST_E_INVALID, "the ticket is another actor's");
-    end(system, owner->tickets, found, is_being_handled(system, found));
+    ticket_end(system, owner->tickets, found, is_being_handled(system, found));
     return UST_OK;
 }

@@ -88,8 +88,8 @@ void ticket_fire(ust_system *system, uint64_t id, ust_status status);
 void ticket_arm(struct ticket *ticket, uint64_t id);
 ust_status ticket_cancel(const struct ticket_owner *owner, ust_ticket ticket);
 void ticket_release(ust_system *system, struct list *tickets, struct ticket *ticket);
-/* As ticket_release, for one whose envelope has reached the owner. */
-void ticket_release_handled(ust_system *system, struct list *tickets, struct ticket *ticket);
+/* As ticket_release, and tells its hook whether its envelope has reached the owner. */
+void ticket_end(ust_system *system, struct list *tickets, struct ticket *ticket, bool handled);
 void ticket_release_all(ust_system *system, struct list *tickets);
 /* Takes over a handled envelope: arms its ticket again if that repeats, and otherwise ends both. */
 void ticket_delivered(ust_system *system, struct list *tickets, struct envelope *envelope);

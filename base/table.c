@@ -1,5 +1,5 @@
 /* Moves slots between a table and its caches, in batches. */
-#include "actor/core/table.h"
+#include "base/table.h"
 
 #include <string.h>
 #include <sys/mman.h>

@@ -1,8 +1,8 @@
 /* A table of equal slots that never move and are never unmapped while the system lives, so that a
  * stale handle can always be looked up safely. Slot 0 is never handed out. Each thread takes and
  * gives slots through a cache of its own. */
-#ifndef ACTOR_CORE_TABLE_H
-#define ACTOR_CORE_TABLE_H
+#ifndef BASE_TABLE_H
+#define BASE_TABLE_H
 
 #include <pthread.h>
 #include <stdatomic.h>
