@@ -1,0 +1,43 @@
+/* Whether a function, with all that it may call, can be guarded. */
+#ifndef PTX_REVIEW_H
+#define PTX_REVIEW_H
+
+#include "ptx/opcode.h"
+
+enum { MAX_CALL_DEPTH = 64, MAX_POINTED_TO = 256 };
+
+struct review {
+    const char *refusal;
+    bool under_way;
+    unsigned depth;        /* of the calls beneath it */
+    struct vector callees; /* of struct function * */
+    /* These include its callees. The emitter sets `searches`. */
+    uint64_t fixed_shared;
+    bool counted_barriers, searches, emitted;
+};
+
+/* What holds for the whole module. */
+struct survey {
+    struct module *module;
+    struct function *pointed_to[MAX_POINTED_TO];
+    size_t pointed_to_count; /* may be more than fit */
+    uint32_t shared_alignment, dynamic_alignment;
+};
+
+struct call {
+    struct span results, callee, arguments; /* the lists without their brackets */
+    struct function *function;              /* or the prototype, if it is indirect */
+    bool indirect, assertion, print;
+};
+
+struct survey *survey_module(struct module *module);
+/* Decodes its instructions too. */
+struct review *review_kernel(const struct survey *survey, struct function *function);
+/* Its `function` is NULL if it has no form that is known. */
+struct call read_call(const struct instruction *instruction);
+
+static inline bool is_counted_barrier(const struct instruction *instruction) {
+    return instruction->traits & BARRIER && instruction->operand_count == 2;
+}
+
+#endif
