@@ -104,7 +104,7 @@ archive_dep = declare_dependency(link_with: archive, include_directories: public
 meson.override_dependency('understudy', understudy_dep, static: false)
 meson.override_dependency('understudy', archive_dep, static: true)
 
-nats = dependency('libnats', required: get_option('cluster'))
+nats = dependency('libnats', version: '>= 3.4.0', required: get_option('cluster'))
 if nats.found()
   subdir('cluster')
 endif

@@ -10,6 +10,7 @@ cluster_library = shared_library('understudy-cluster', link_whole: cluster_inter
   dependencies: [understudy_dep, nats],
   link_args: '-Wl,--version-script=' + version_script, link_depends: version_script,
   version: meson.project_version(), install: true, install_rpath: '$ORIGIN')
+alias_target('cluster-library', cluster_library)
 cluster_archive = static_library('understudy-cluster',
   custom_target(output: 'understudy-cluster.o', command: localise,
     input: custom_target(output: 'prelinked.o', command: prelink, input: cluster_internals)),

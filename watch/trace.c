@@ -49,7 +49,7 @@ static void flush(struct writer *writer) {
     for (size_t done = 0; !writer->status && done < text->size;) {
         ssize_t more = write_some(writer->fd, text->bytes + done, text->size - done);
         if (more <= 0)
-            writer->status = refuse(UST_E_OS, strerrordesc_np(more ? errno : EIO));
+            writer->status = refuse(UST_E_OS, strerror(more ? errno : EIO));
         done += (size_t)more;
     }
     text->size = 0;
