@@ -25,9 +25,8 @@ enum accident {
     BY_CRASH,
     BY_PTHREAD_EXIT,
     BY_QUICK_EXIT,
-    /* These do not end it. */
-    BY_EXIT_OF_CHILD,
-    BY_HANGING
+    /* This does not end it. */
+    BY_EXIT_OF_CHILD
 };
 
 /* The workers count, all together, and the test writes the rest. */
