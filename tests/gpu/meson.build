@@ -68,7 +68,7 @@ gpu_tests = executable('test-gpu',
   'buffer_pool.c', 'coalescing.c', 'native.c', 'notify.c', 'overlap.c', 'sources.c',
   'opening.c', 'order.c', 'refusals.c', 'scarcity.c', 'standbys.c', 'surroundings.c', 'work.c',
   'rig/belt.c', 'pipeline.c',
-  'accidents.c', 'freezes.c', 'leftovers.c', 'own_actors.c',
+  'accidents.c', 'freezes.c', 'leftovers.c', 'own_actors.c', 'submitters.c',
   'modules.c', have_cuda ? 'mock/cards.c' : [],
   include_directories: private_headers, dependencies: [understudy_dep, test_props_dep, cuda_headers])
 foreach suite : ['host', 'cuda'] + (have_cuda ? ['mock'] : [])
