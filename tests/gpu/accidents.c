@@ -190,6 +190,9 @@ HOST_TEST(a_kill_from_outside_does_not_convict_a_suspect) {
 ACCIDENT_TEST(a_constructor_that_ends_its_worker_fails_its_module_and_no_job) {
     OPEN(.max_restarts = UST_NONE);
     for (enum accident accident = BY_SIGKILL; accident <= BY_QUICK_EXIT; accident++) {
+        if (accident ==
+            BY_OVERFLOW_IN_NEW_THREAD) /* silent, unless a sanitizer gives it a signal stack */
+            continue;
         bool is_silent = accident < BY_CRASH_IN_NEW_THREAD;
         uint64_t innocent = start_innocent(1, ALWAYS);
         script->starts_thread = accident == BY_CRASH_IN_MODULES_THREAD;

@@ -45,7 +45,7 @@ gpu_test_needs += shared_module('operations', 'kernels/operations.c', name_prefi
 foreach name, flags : {'accident_kernels': [], 'accident_operations': ['-DAS_OPERATION']}
   gpu_test_needs += shared_module(name, 'kernels/accidents.c', name_prefix: '',
     c_args: ['-fno-sanitize=all', flags], include_directories: public_headers,
-    dependencies: dependency('threads'))
+    dependencies: [threads, dl])
 endforeach
 if have_vendor_libraries and get_option('b_sanitize') == 'none'
   gpu_test_needs += custom_target('test-vendor', input: 'kernels/vendor.cu', output: 'vendor.so',

@@ -3,6 +3,7 @@
 #include "accidents.h"
 
 #include <alloca.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
@@ -54,6 +55,14 @@ static void outlive_child(void) {
     waitpid(child, NULL, 0);
 }
 
+/* As instrumented code would, it first tells AddressSanitizer that the worker's frames are left. */
+static void end_thread(void) {
+    void (*leave_frames)(void) = (void (*)(void))dlsym(RTLD_DEFAULT, "__asan_handle_no_return");
+    if (leave_frames)
+        leave_frames();
+    pthread_exit(NULL);
+}
+
 static void have(enum accident accident) {
     if (accident == BY_SIGKILL || accident == BY_SIGSTOP)
         raise(accident == BY_SIGKILL ? SIGKILL : SIGSTOP);
@@ -72,7 +81,7 @@ static void have(enum accident accident) {
     if (accident == BY_CRASH)
         crash(NULL);
     if (accident == BY_PTHREAD_EXIT)
-        pthread_exit(NULL);
+        end_thread();
     if (accident == BY_QUICK_EXIT)
         quick_exit(0);
     if (accident == BY_EXIT_OF_CHILD)
