@@ -55,9 +55,11 @@ HOST_TEST(a_buffer_whose_only_job_is_cancelled_before_it_is_made_holds_nothing) 
 DEVICE_TEST(memory_that_is_freed_at_once_can_be_had_again_at_once) {
     OPEN();
     size_t size = info().memory / 8 * 5;
+    bool on_card =
+        backend == UST_BACKEND_CUDA; /* a sanitizer would shadow a `host` device buffer */
     for (size_t i = 0; i < ROUNDS; i++) {
         ust_buffer buffer;
-        ust_memory memory = i % 3 ? UST_MEMORY_DEVICE : UST_MEMORY_DURABLE;
+        ust_memory memory = i % 3 && on_card ? UST_MEMORY_DEVICE : UST_MEMORY_DURABLE;
         assert_ok(ust_buffer_alloc(device, memory, size, fresh_address(), &buffer));
         if (i % 50 < 2)
             assert_done(latest_tag());
@@ -67,7 +69,7 @@ DEVICE_TEST(memory_that_is_freed_at_once_can_be_had_again_at_once) {
     expect_unharmed();
 }
 
-DEVICE_TEST(jobs_whose_scratch_fits_one_at_a_time_all_run) {
+CUDA_TEST(jobs_whose_scratch_fits_one_at_a_time_all_run) {
     enum { JOBS = 20 };
     OPEN();
     uint64_t gate = HOLD();

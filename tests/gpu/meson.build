@@ -68,13 +68,21 @@ gpu_tests = executable('test-gpu',
   'buffer_pool.c', 'coalescing.c', 'native.c', 'notify.c', 'overlap.c', 'sources.c',
   'opening.c', 'order.c', 'refusals.c', 'scarcity.c', 'standbys.c', 'surroundings.c', 'work.c',
   'rig/belt.c', 'pipeline.c',
-  'accidents.c', 'freezes.c', 'leftovers.c', 'own_actors.c', 'submitters.c',
+  'leftovers.c', 'own_actors.c', 'submitters.c',
   'modules.c', have_cuda ? 'mock/cards.c' : [],
   include_directories: private_headers, dependencies: [understudy_dep, test_props_dep, cuda_headers])
 foreach suite : ['host', 'cuda'] + (have_cuda ? ['mock'] : [])
   test('gpu-' + suite, gpu_tests, args: criterion_args + ['--filter', suite + '/*'],
     depends: gpu_test_needs, timeout: test_timeout)
 endforeach
+
+# These mostly wait, so they run beside the rest.
+test('gpu-accidents',
+  executable('test-accidents', 'accidents.c', 'freezes.c',
+    objects: gpu_tests.extract_objects('rig/cue.c', 'rig/files.c', 'rig/results.c', 'rig/rig.c',
+                                       'rig/sabotage.c'),
+    include_directories: private_headers, dependencies: [understudy_dep, test_props_dep]),
+  args: criterion_args, depends: gpu_test_needs, timeout: test_timeout)
 
 # It calls what the shared library hides.
 test('gpu-pause',
