@@ -1,4 +1,6 @@
 /* A device's side of its workers' processes: see ipc/process.h. */
+#include <signal.h>
+
 #include "base/fd.h"
 #include "base/random.h"
 #include "gpu/job.h"
@@ -147,10 +149,21 @@ static bool is_left_behind(const ust_device *device, const struct worker *worker
     return true;
 }
 
+/* The loss is noticed before this is known. SIGKILL says nothing, since it may be ours. */
+static void log_ending(const ust_device *device, const struct process *process) {
+    struct ending ending = process_ending(process);
+    if (ending.signal != SIGKILL)
+        ust_log(device->system, UST_LOG_WARNING, "worker %d has ended with %s %d", process->pid,
+                ending.signal ? "signal" : "exit code",
+                ending.signal ? ending.signal : ending.code);
+}
+
 void worker_try_reap(ust_device *device, struct worker *worker) {
     struct process *process = worker->process;
     if (process && !process_has_ended(process) && !is_left_behind(device, worker))
         return;
+    if (worker->pid)
+        log_ending(device, process);
     worker_judge(device, worker);
     worker->state = WORKER_UNUSED;
     worker->process = NULL;

@@ -209,6 +209,13 @@ HOST_TEST(a_spawner_that_is_stopped_or_killed_costs_no_idempotent_job) {
     survive_faults();
 }
 
+HOST_TEST(the_log_says_how_a_worker_has_ended) {
+    OPEN();
+    signal_worker(SIGALRM);
+    wait_until(logged("has ended with signal 14"));
+    assert_done(PLAY());
+}
+
 /* Its code is the pid of a daemon: an orphan in a session of its own, with the worker's files. */
 static const char daemon_source[] = "#include <unistd.h>\n"
                                     "#include <understudy/native.h>\n"
