@@ -162,7 +162,7 @@ void worker_try_reap(ust_device *device, struct worker *worker) {
     struct process *process = worker->process;
     if (process && !process_has_ended(process) && !is_left_behind(device, worker))
         return;
-    if (worker->pid)
+    if (process && process->pid)
         log_ending(device, process);
     worker_judge(device, worker);
     worker->state = WORKER_UNUSED;

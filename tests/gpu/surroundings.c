@@ -31,6 +31,7 @@ static rlim_t set_limit(int resource, rlim_t soft) {
 }
 
 static void shell(const char *command) {
+    /* NOLINTNEXTLINE(cert-env33-c): the commands are our own */
     cr_assert_eq(system(command), 0, "%s", command);
 }
 
@@ -41,6 +42,7 @@ static void describe(pid_t pid, char *text) {
              "cd /proc/%d && grep -E '^(Umask|Uid|Gid|Groups|SigIgn|Cpus_allowed):' status && "
              "cat limits && cut -d' ' -f19 stat && readlink cwd root fd/[012] && cksum <environ",
              pid);
+    /* NOLINTNEXTLINE(cert-env33-c): the command is our own */
     FILE *output = popen(command, "re");
     text[fread(text, 1, TEXT_SIZE - 1, output)] = '\0';
     cr_assert_eq(pclose(output), 0);
