@@ -86,7 +86,8 @@ UST_API ust_status ust_device_pool_submit(ust_device_pool *pool, const ust_job *
                                           ust_address address);
 
 /* Does `&(ust_step)UST_COPY(...)`, of any size, between any buffers of the pool or its members.
- * From one member to another it passes through 8 MiB of host memory, which the pool keeps. */
+ * From one member to another it passes through 8 MiB of host memory for each pair that copies at
+ * the same time, and at most 16 MiB a member. The pool keeps that until it is closed. */
 UST_API ust_status ust_device_pool_copy(ust_device_pool *pool, const ust_step *copy,
                                         ust_address address);
 

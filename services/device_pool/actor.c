@@ -1,69 +1,96 @@
-/* The pool's actor, and the steps that all calls share. It is a system actor
- * (actor/lifecycle/child.h), so that it can go on passing completions after it is told to stop. */
+/* It is a system actor (actor/lifecycle/child.h), so that it can go on passing completions after it
+ * is told to stop. */
+#include "services/device_pool/actor.h"
+
 #include "actor/api/spawn.h"
 #include "base/clock.h"
-#include "gpu/failure.h"
-#include "services/device_pool/pool.h"
+#include "services/device_pool/catch_up.h"
+#include "services/device_pool/placement.h"
+#include "services/device_pool/transfer.h"
 
-/* No message says that a lost worker's jobs are back in its device's queue, or that it has room. */
+/* No message says that a lost worker's jobs are back in its device's queue, or that there is
+ * memory. */
 #define TICK UST_MS(1)
 
-static void advance(ust_device_pool *pool) {
-    do {
-        bool changed = pool->changed;
-        pool->changed = false;
-        if (changed && pool->phase == POOL_OPEN)
-            making_catch_up(pool);
-        placement_advance(pool, changed);
-    } while (pool->changed || !list_empty(&pool->runnable));
-    for (struct task *task;
-         (task = OWNER(pool->accepted.first, struct task, accepted)) && task->kind == TASK_MARKER;)
-        task_end(pool, task);
+enum { STEPS_IN_TURN = 256 /* after which it reads its mail */ };
+
+static ust_status start(ust_device_pool *pool, struct task *task) {
+    return task->kind == TASK_TRANSFER ? transfer_start(pool, task) : placement_try(pool, task);
 }
 
-static bool needs_tick(const ust_device_pool *pool) {
-    return !pool->ticking && pool->phase != POOL_CLOSED &&
-           (pool->retries || pool->phase != POOL_OPEN || members_have_stranded(pool));
-}
-
-static void nudge(ust_device_pool *pool) {
-    if (pool->nudged)
-        return;
-    pool->nudged = true;
-    envelope_embed(&pool->nudge, MSG_POOL_NUDGE, NULL);
-    message_post(pool->system, pool->actor.id, &pool->nudge.header);
-}
-
-ust_status device_pool_visit(ust_device_pool *pool) {
+ust_status pool_enter(ust_device_pool *pool, ust_address address) {
     if (!pool)
         return refuse(UST_E_INVALID, "the pool is NULL");
-    pthread_mutex_lock(&pool->lock);
-    return UST_OK;
-}
-
-ust_status device_pool_enter(ust_device_pool *pool, ust_address address) {
-    ust_status status = device_pool_visit(pool);
-    if (status)
-        return status;
-    members_look(pool);
-    advance(pool);
+    uint64_t word = 0;
+    pool_lock(pool);
     if (pool->phase != POOL_OPEN)
-        status = refuse_plainly(UST_E_SHUTDOWN);
-    else if (address.actor.system)
-        status = address_check(pool->system, address);
-    return status ? device_pool_leave(pool, status) : UST_OK;
+        return pool_leave(pool, refuse_plainly(UST_E_SHUTDOWN));
+    members_look(pool);
+    catch_up(pool);
+    ust_status status =
+        address.actor.system ? actor_check(pool->system, address.actor, &word) : UST_OK;
+    return status ? pool_leave(pool, status) : UST_OK;
 }
 
-ust_status device_pool_leave(ust_device_pool *pool, ust_status status) {
-    advance(pool);
-    if (needs_tick(pool))
-        nudge(pool);
-    pthread_mutex_unlock(&pool->lock);
+ust_status pool_start(ust_device_pool *pool, struct task *task) {
+    ust_status status = UST_OK;
+    if (!(task->allowed & pool->live)) {
+        status = members_refusal(pool, task->allowed);
+    } else if (task->kind != TASK_CREATION && pool->pending >= pool->max_pending) {
+        room_refuse(&pool->room, pool->system);
+        status = refuse(UST_E_FULL, "the pool has max_pending jobs for each member");
+    } else {
+        pool->pending += task->counted = task->kind != TASK_CREATION;
+        status = task_enter(pool, task) ? start(pool, task) : UST_OK;
+    }
+    if (status)
+        task_free(pool, task);
     return status;
 }
 
-/* What fails for want of memory is tried again at the next tick. */
-static void close_members(ust_device_pool *pool, bool kills) {
+ust_status pool_leave(ust_device_pool *pool, ust_status status) {
+    pool_unlock(pool);
+    return status;
+}
+
+static void retry_waiting(ust_device_pool *pool, const struct list *tasks) {
+    LIST_EACH (task, tasks, struct task, listed)
+        if (task->state == TASK_WAITING)
+            task_move(pool, task, TASK_RUNNABLE, NULL);
+}
+
+/* Those that have waited go before those that are newly runnable. Returns whether it did anything.
+ */
+static bool take_step(ust_device_pool *pool) {
+    catch_up(pool);
+    if (pool->health_changed) {
+        pool->health_changed = false;
+        retry_waiting(pool, &pool->accepted);
+        retry_waiting(pool, &pool->kept);
+    }
+    struct task *task = OWNER(pool->finished.first, struct task, queued);
+    if (task) {
+        transfer_on_finished(pool, task);
+        if (task->catches_up)
+            catch_up_on_finished(pool, task);
+        task_complete(pool, task);
+        return true;
+    }
+    if (!(task = placement_next(pool)) &&
+        !(task = OWNER(pool->runnable.first, struct task, queued)))
+        return false;
+    ust_status status = start(pool, task);
+    if (status && task->kind == TASK_KEPT) {
+        task_free(pool, task);
+    } else if (status) {
+        task_note_refusal(task, status);
+        task_move(pool, task, TASK_FINISHED, NULL);
+    }
+    return true;
+}
+
+/* Needs no lock. Returns false if some call failed for want of memory. */
+static bool close_members(ust_device_pool *pool, bool kills) {
     EACH_MEMBER (i, pool, ~pool->dead) {
         ust_actor actor = ust_device_actor(pool->members[i].device);
         member_set bit = member_bit(i);
@@ -74,71 +101,111 @@ static void close_members(ust_device_pool *pool, bool kills) {
         if (!(pool->stopped & bit) && !ust_stop(pool->system, actor, UST_OK))
             pool->stopped |= bit;
     }
+    return (pool->dead | (pool->watched & pool->stopped &
+                          (kills ? pool->killed : pool->everyone))) == pool->everyone;
 }
 
-static void tend_closing(ust_device_pool *pool) {
-    bool skips_mail = actor_word(this_thread->actor) & ACTOR_SKIPS_MAIL;
-    bool overdue = skips_mail || clock_now() >= pool->drain_until;
+/* All that stays is a record for each handle that the program has yet to free. */
+static void shed(ust_device_pool *pool) {
+    const struct heap *heap = &pool->system->heap;
+    transfers_close(pool);
+    LIST_EACH (kept, &pool->kept, struct task, listed)
+        task_free(pool, kept);
+    LIST_EACH (resource, &pool->listed, struct pooled, listed) {
+        heap_free(heap, resource->recipe);
+        resource->recipe = NULL;
+    }
+    hash_destroy(&pool->tasks, heap);
+    pool->tasks = (struct hash){0};
+    pooled_shrink_tables(pool);
+}
+
+/* Returns when to look again. */
+static ust_duration advance_closing(ust_device_pool *pool) {
+    bool hurried = actor_word(this_thread->actor) & ACTOR_SKIPS_MAIL;
+    bool overdue = hurried || clock_now() >= pool->drain_until;
     bool idle = list_empty(&pool->accepted);
-    if (overdue || idle)
-        pool->phase = POOL_CLOSING;
-    if (pool->phase == POOL_CLOSING)
-        close_members(pool, skips_mail || (overdue && !idle));
-    if (idle && pool->dead == pool->everyone)
+    if (idle && pool->dead == pool->everyone) {
         pool->phase = POOL_CLOSED;
-}
-
-static void review(ust_device_pool *pool) {
-    members_look(pool);
-    members_take_back(pool);
-    pool->changed |= pool->retries;
-    pool->retries = false;
+        shed(pool);
+        return UST_FOREVER;
+    }
+    if (!overdue && !idle)
+        return pool->drain_until;
+    pool_unlock(pool);
+    bool told = close_members(pool, hurried || (overdue && !idle));
+    pool_lock(pool);
+    return told ? UST_FOREVER : clock_deadline(TICK);
 }
 
 static void take_in(ust_device_pool *pool, const ust_message *message) {
     switch (message->type) {
     case UST_MSG_COMPLETION:
-        task_on_answer(pool, message->tag, message->data);
+        placement_on_answer(pool, message->tag, message->data);
         return;
-    case MSG_POOL_NUDGE:
-        pool->nudged = false;
+    case UST_MSG_ROOM:
+        members_reopen(pool, member_bit(message->tag % UST_MAX_DEVICE_POOL_SIZE));
+        return;
+    case MSG_PRIVATE:
+        pool->woken = false;
         break;
     case UST_MSG_TIMER:
-        pool->ticking = false;
+        members_reopen(pool, pool->polls ? pool->everyone : 0);
+        pool->timer_at = UST_FOREVER;
+        pool->starved = pool->polls = false;
         break;
     case UST_MSG_DEVICE: /* it may have been revived since, with no look in between */
         if (((const ust_device_info *)message->data)->health == UST_HEALTH_FAILED)
-            members_reconsider(pool);
+            pool->reconsiders = true;
         break;
     case UST_MSG_DOWN:
         pool->dead |= member_bit((uint32_t)message->tag);
         break;
     case MSG_STOP:
-        if (pool->phase == POOL_OPEN) {
-            pool->phase = POOL_DRAINING;
+        if (pool->phase == POOL_OPEN)
             pool->drain_until = clock_deadline(pool->shutdown_timeout);
-        }
+        pool->phase = POOL_CLOSING;
         break;
     default:
-        if (message->request.system)
-            ust_reply(pool->system, message->request, UST_E_INVALID, NULL, 0);
+        break;
     }
-    review(pool);
+    members_look(pool);
+    if (message->type == UST_MSG_DEVICE || message->type == UST_MSG_TIMER)
+        placement_take_back(pool);
 }
 
 static ust_status receive(ust_system *system, void *state, const ust_message *message) {
     ust_device_pool *pool = state;
-    pthread_mutex_lock(&pool->lock);
+    if (message->request.system) {
+        (void)ust_reply(system, message->request, UST_E_INVALID, NULL, 0);
+        return UST_OK;
+    }
+    pool_lock(pool);
+    pool->acting = true;
     take_in(pool, message);
-    advance(pool);
-    if (pool->phase != POOL_OPEN)
-        tend_closing(pool);
-    if (needs_tick(pool))
-        pool->ticking = ust_after(system, TICK, 0, NULL) == UST_OK;
-    return device_pool_leave(pool, pool->phase == POOL_CLOSED ? UST_EXIT : UST_OK);
+    size_t steps = 0;
+    while (steps < STEPS_IN_TURN && take_step(pool))
+        steps++;
+    pool->has_work = steps == STEPS_IN_TURN;
+    pool->acting = false;
+    ust_duration next = pool->phase == POOL_CLOSING ? advance_closing(pool) : UST_FOREVER;
+    bool closed = pool->phase == POOL_CLOSED;
+    if (!closed && (pool->starved || pool->polls || placement_has_stranded(pool)))
+        next = MIN(next, clock_deadline(TICK));
+    pool_unlock(pool);
+    if (next >= pool->timer_at)
+        return closed ? UST_EXIT : UST_OK;
+    if (ust_after(system, MAX(next - clock_now(), 0), 0, NULL) == UST_OK) {
+        pool->timer_at = next;
+        return UST_OK;
+    }
+    pool_lock(pool);
+    pool->has_work = true; /* to try for a timer again */
+    return pool_leave(pool, UST_OK);
 }
 
-ust_status device_pool_spawn(ust_device_pool *pool) {
+ust_status pool_spawn(ust_device_pool *pool) {
+    pool->timer_at = UST_FOREVER;
     return actor_spawn(pool->system, UST_ACTOR(.receive = receive, .state = pool), ACTOR_SYSTEM,
                        &pool->actor);
 }

@@ -1,53 +1,37 @@
 /* The calls that make and free the pool's modules, kernels and buffers. */
 #include <string.h>
 
-#include "services/device_pool/pool.h"
+#include "services/device_pool/actor.h"
 
 enum { WORD_LIMIT = 4096 }; /* of a source's name or option */
 
-/* Has every member make a new asset, and gives out its handle. Leaves the pool. */
-static ust_status issue(ust_device_pool *pool, struct asset *asset, ust_address address,
+/* Has every member create it, and gives out its handle. Takes a reference, and leaves the pool. */
+static ust_status issue(ust_device_pool *pool, struct pooled *resource, ust_address address,
                         uint64_t *device, uint64_t *id) {
-    ust_status status = asset ? making_begin(pool, asset, 0, address) : UST_E_NO_MEMORY;
-    if (status) {
-        asset_release(pool, asset);
-    } else {
-        asset->has_handle = true;
-        *device = asset->device;
-        *id = asset->id;
+    struct task *task = NULL;
+    ust_status status =
+        resource ? task_for_creation(pool, resource, 0, address, &task) : UST_E_NO_MEMORY;
+    if (!status && !(status = pool_start(pool, task))) {
+        *device = resource->device;
+        *id = resource->id;
     }
-    return device_pool_leave(pool, status);
+    /* A kernel's module may have been freed meanwhile. */
+    if (status || resource->has_handle || (resource->module && !resource->module->has_handle))
+        pooled_release(pool, resource);
+    else
+        resource->has_handle = true;
+    return pool_leave(pool, status);
 }
 
 /* Takes over `recipe`, which is NULL if there was no memory for it. */
-static struct asset *with_recipe(ust_device_pool *pool, enum asset_kind kind, void *recipe) {
-    struct asset *asset = recipe ? asset_create(pool, kind) : NULL;
-    if (asset)
-        asset->recipe = recipe;
-    else
-        heap_free(&pool->system->heap, recipe);
-    return asset;
-}
-
-static void *copy_of(const ust_device_pool *pool, const void *bytes, size_t size) {
-    void *copy = heap_alloc(&pool->system->heap, size);
-    return copy ? memcpy(copy, bytes, size) : NULL;
-}
-
-/* A `size` of 0 means that the recipe is a source. */
 static ust_status issue_module(ust_device_pool *pool, void *recipe, size_t size,
                                ust_address address, ust_module *module) {
-    ust_status status = device_pool_enter(pool, address);
-    if (status) {
-        heap_free(&pool->system->heap, recipe);
-        return status;
-    }
-    struct asset *asset = with_recipe(pool, ASSET_MODULE, recipe);
-    if (asset) {
-        asset->size = size;
-        asset->is_source = !size;
-    }
-    return issue(pool, asset, address, &module->device, &module->id);
+    ust_status status = recipe ? pool_enter(pool, address) : UST_E_NO_MEMORY;
+    if (!status)
+        return issue(pool, pooled_create(pool, POOLED_MODULE, recipe, size), address,
+                     &module->device, &module->id);
+    heap_free(&pool->system->heap, recipe);
+    return status;
 }
 
 ust_status ust_device_pool_module_load(ust_device_pool *pool, const void *image, size_t size,
@@ -56,7 +40,8 @@ ust_status ust_device_pool_module_load(ust_device_pool *pool, const void *image,
         return refuse(UST_E_INVALID, "the image is empty, or the pool or the result is NULL");
     if (size > UST_MAX_MODULE)
         return refuse(UST_E_LIMIT, "the image is larger than UST_MAX_MODULE");
-    return issue_module(pool, copy_of(pool, image, size), size, address, module);
+    void *copy = heap_alloc(&pool->system->heap, size);
+    return issue_module(pool, copy ? memcpy(copy, image, size) : NULL, size, address, module);
 }
 
 static size_t room_for(const char *text, size_t limit) {
@@ -105,63 +90,20 @@ ust_status ust_device_pool_module_compile(ust_device_pool *pool, const ust_sourc
     return status ? status : issue_module(pool, copy_source(pool, &given), 0, address, module);
 }
 
-ust_status ust_device_pool_module_free(ust_device_pool *pool, ust_module module) {
-    ust_status status = device_pool_visit(pool);
-    if (status)
-        return status;
-    struct asset *asset = NULL;
-    if ((status = asset_find(pool, module.device, module.id, 1 << ASSET_MODULE, &asset)))
-        return device_pool_leave(pool, status);
-    LIST_EACH (kernel, &pool->listed, struct asset, listed)
-        if (kernel->module == asset && kernel->has_handle)
-            asset_free_handle(pool, kernel);
-    asset_free_handle(pool, asset);
-    return device_pool_leave(pool, UST_OK);
-}
-
-static struct asset *already_found(const struct asset *module, const char *name) {
-    for (struct node *node = module->listed.next; node; node = node->next) {
-        struct asset *kernel = OWNER(node, struct asset, listed);
-        if (kernel->module == module && kernel->has_handle && !kernel->making && !kernel->refused &&
-            strcmp(kernel->recipe, name) == 0)
-            return kernel;
-    }
-    return NULL;
-}
-
-static ust_status find_again(ust_device_pool *pool, const struct asset *found, ust_address address,
-                             ust_kernel *kernel) {
-    struct task *task = NULL;
-    ust_status status = task_create(pool, TASK_MARKER, 0, 0, address, &task);
-    if (!status) {
-        *kernel = (ust_kernel){found->device, found->id};
-        task_note(task, 0, UST_REF(ust_completion, .kernel = found->recipe));
-        task_end(pool, task);
-    }
-    return status;
-}
-
 ust_status ust_device_pool_kernel_find(ust_device_pool *pool, ust_module module, const char *name,
                                        ust_address address, ust_kernel *kernel) {
     if (!name || !*name || !kernel)
         return refuse(UST_E_INVALID, "the name is empty, or the result is NULL");
-    size_t room = room_for(name, UST_MAX_KERNEL_NAME + 1);
-    if (room > UST_MAX_KERNEL_NAME + 1)
+    if (strnlen(name, UST_MAX_KERNEL_NAME + 1) > UST_MAX_KERNEL_NAME)
         return refuse(UST_E_LIMIT, "the name is longer than UST_MAX_KERNEL_NAME");
-    ust_status status = device_pool_enter(pool, address);
+    ust_status status = pool_enter(pool, address);
     if (status)
         return status;
-    struct asset *parent = NULL;
-    if ((status = asset_find(pool, module.device, module.id, 1 << ASSET_MODULE, &parent)))
-        return device_pool_leave(pool, status);
-    struct asset *asset = already_found(parent, name);
-    if (asset)
-        return device_pool_leave(pool, find_again(pool, asset, address, kernel));
-    if ((asset = with_recipe(pool, ASSET_KERNEL, copy_of(pool, name, room)))) {
-        asset->module = parent;
-        parent->references++;
-    }
-    return issue(pool, asset, address, &kernel->device, &kernel->id);
+    struct pooled *parent = NULL;
+    if ((status = pooled_find(pool, module.device, module.id, 1 << POOLED_MODULE, &parent)))
+        return pool_leave(pool, status);
+    return issue(pool, pooled_for_kernel(pool, parent, name), address, &kernel->device,
+                 &kernel->id);
 }
 
 ust_status ust_device_pool_buffer_alloc(ust_device_pool *pool, ust_memory memory, size_t size,
@@ -169,34 +111,56 @@ ust_status ust_device_pool_buffer_alloc(ust_device_pool *pool, ust_memory memory
     if ((memory != UST_MEMORY_HOST && memory != UST_MEMORY_SEALED) || !buffer)
         return refuse(UST_E_INVALID, "a pool's memory is UST_MEMORY_HOST or UST_MEMORY_SEALED, and "
                                      "the result may not be NULL");
-    ust_status status = device_pool_enter(pool, address);
+    enum pooled_kind kind = memory == UST_MEMORY_HOST ? POOLED_HOST : POOLED_SEALED;
+    ust_status status = pool_enter(pool, address);
+    return status ? status
+                  : issue(pool, pooled_create(pool, kind, NULL, size), address, &buffer->device,
+                          &buffer->id);
+}
+
+/* A warm-up that is being placed is dropped by the one who places it. */
+static ust_status free_handle(ust_device_pool *pool, uint64_t device, uint64_t id, unsigned kinds) {
+    if (!pool)
+        return refuse(UST_E_INVALID, "the pool is NULL");
+    pool_lock(pool);
+    struct pooled *resource = NULL;
+    ust_status status = pooled_find(pool, device, id, kinds, &resource);
     if (status)
-        return status;
-    struct asset *asset = asset_create(pool, memory == UST_MEMORY_HOST ? ASSET_HOST : ASSET_SEALED);
-    if (asset)
-        asset->size = size;
-    return issue(pool, asset, address, &buffer->device, &buffer->id);
+        return pool_leave(pool, status);
+    resource->has_handle = false;
+    LIST_EACH (kernel, &resource->kernels, struct pooled, sibling) {
+        if (kernel->has_handle) {
+            kernel->has_handle = false;
+            pooled_release(pool, kernel);
+        }
+    }
+    if (resource->references > 1)
+        LIST_EACH (kept, &pool->kept, struct task, listed)
+            if (kept->state != TASK_PLACING && !task_may_be_kept(kept))
+                task_free(pool, kept);
+    pooled_release(pool, resource);
+    if (pool->phase == POOL_CLOSED)
+        pooled_shrink_tables(pool);
+    return pool_leave(pool, UST_OK);
+}
+
+ust_status ust_device_pool_module_free(ust_device_pool *pool, ust_module module) {
+    return free_handle(pool, module.device, module.id, 1 << POOLED_MODULE);
 }
 
 ust_status ust_device_pool_buffer_free(ust_device_pool *pool, ust_buffer buffer) {
-    ust_status status = device_pool_visit(pool);
-    if (status)
-        return status;
-    struct asset *asset = NULL;
-    if (!(status = asset_find(pool, buffer.device, buffer.id, ASSET_BUFFERS, &asset)))
-        asset_free_handle(pool, asset);
-    return device_pool_leave(pool, status);
+    return free_handle(pool, buffer.device, buffer.id, POOLED_BUFFERS);
 }
 
 ust_status ust_device_pool_buffer_data(ust_device_pool *pool, ust_buffer buffer, void **data) {
-    ust_status status = device_pool_visit(pool);
-    if (status)
-        return status;
-    struct asset *asset = NULL;
-    status = asset_find(pool, buffer.device, buffer.id, ASSET_BUFFERS, &asset);
-    if (!status && (!data || !asset->data))
+    if (!pool)
+        return refuse(UST_E_INVALID, "the pool is NULL");
+    pool_lock(pool);
+    struct pooled *resource = NULL;
+    ust_status status = pooled_find(pool, buffer.device, buffer.id, POOLED_BUFFERS, &resource);
+    if (!status && (!data || !resource->data))
         status = refuse(UST_E_INVALID, "it is not a host buffer, or the result is NULL");
     if (!status)
-        *data = asset->data;
-    return device_pool_leave(pool, status);
+        *data = resource->data;
+    return pool_leave(pool, status);
 }

@@ -1,4 +1,4 @@
 services_sources += files(
-  'actor.c', 'asset.c', 'claim.c', 'handles.c', 'job.c', 'making.c', 'members.c', 'opening.c',
-  'placement.c', 'task.c', 'transfer.c',
+  'actor.c', 'catch_up.c', 'handles.c', 'lock.c', 'members.c', 'opening.c', 'placement.c',
+  'pooled.c', 'submit.c', 'task.c', 'transfer.c',
 )

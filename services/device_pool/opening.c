@@ -4,9 +4,9 @@
 
 #include "base/thread.h"
 #include "gpu/device.h"
-#include "services/device_pool/pool.h"
+#include "services/device_pool/actor.h"
 
-enum { LINE = 1024, DEEPEST = 256 /* jobs on one member: enough for the longest graph */ };
+enum { LINE = 1024 };
 
 #define UNDO_PATIENCE UST_SECONDS(10)
 
@@ -125,11 +125,14 @@ static void close_and_wait(ust_system *system, ust_actor actor) {
 static void destroy(struct attachment *attachment) {
     ust_device_pool *pool = OWNER(attachment, ust_device_pool, attachment);
     pool->count = 0; /* the members may be gone, and free their own handles */
-    while (pool->accepted.last)
-        task_free(pool, OWNER(pool->accepted.last, struct task, accepted));
-    LIST_EACH (kept, &pool->warm_ups, struct task, queued)
-        task_free(pool, kept);
-    assets_destroy(pool);
+    LIST_EACH (task, &pool->accepted, struct task, listed)
+        task->freed.destroy(pool, &task->freed);
+    LIST_EACH (task, &pool->kept, struct task, listed)
+        task->freed.destroy(pool, &task->freed);
+    LIST_EACH (resource, &pool->listed, struct pooled, listed)
+        resource->freed.destroy(pool, &resource->freed);
+    hash_destroy(&pool->resources, &pool->system->heap);
+    hash_destroy(&pool->kernels, &pool->system->heap);
     hash_destroy(&pool->tasks, &pool->system->heap);
     heap_free(&pool->system->heap, pool);
 }
@@ -137,14 +140,17 @@ static void destroy(struct attachment *attachment) {
 static bool is_unused(struct attachment *attachment) {
     const ust_device_pool *pool = OWNER(attachment, ust_device_pool, attachment);
     return actor_is_gone(pool->system, pool->actor.id) &&
-           (!pool->nudged || envelope_is_discarded(&pool->nudge));
+           (!pool->woken || envelope_is_discarded(&pool->wakeup));
 }
 
 static ust_status take_streams(const ust_device_pool *pool, struct member *member) {
     ust_status status = UST_OK;
-    for (uint32_t i = 0; !status && i < pool->streams; i++)
-        status = ust_stream_create(member->device, &member->streams[i]);
-    member->id = member->streams[0].device;
+    for (uint32_t i = 0; !status && i < pool->streams; i++) {
+        ust_stream stream = {0};
+        status = ust_stream_create(member->device, &stream);
+        member->id = stream.device;
+        member->stream_ids[i] = stream.id;
+    }
     return status;
 }
 
@@ -171,7 +177,7 @@ static ust_status create(ust_system *system, struct plan *plan, ust_device_pool 
         pool->members[i].device = plan->openers[i].device;
         status = take_streams(pool, &pool->members[i]);
     }
-    if (status || (status = device_pool_spawn(pool))) {
+    if (status || (status = pool_spawn(pool))) {
         destroy(&pool->attachment);
         return status;
     }

@@ -1,174 +1,325 @@
-/* Handing jobs to members, and what follows from their answers. */
-#include "services/device_pool/pool.h"
+/* A task that cannot go waits in the queue of the one thing that it needs, so no event looks at
+ * tasks that it cannot help. */
+#include "services/device_pool/placement.h"
 
-static ust_status hand(ust_device_pool *pool, struct task *task, uint32_t index) {
+static ust_address address_of(const ust_device_pool *pool, const struct task *task,
+                              uint32_t member) {
+    return UST_TO(pool->actor, task->entry.hash * UST_MAX_DEVICE_POOL_SIZE + member);
+}
+
+static bool has_choice(const struct task *task) {
+    return !task->for_all && task->allowed & (task->allowed - 1);
+}
+
+/* A job that writes to a sealed buffer of the pool writes to no other kind. */
+static ust_status submit(ust_device_pool *pool, struct task *task, uint32_t index) {
     struct member *member = &pool->members[index];
-    for (uint32_t i = 0; i < task->mention_count; i++) {
-        *task->mentions[i].device = member->id;
-        *task->mentions[i].id = task->mentions[i].asset->ids[index];
+    ust_status status = UST_OK;
+    for (const struct task_use *use = task->uses; !status && use < task->uses + task->use_count;
+         use++) {
+        if (use->resource->stale & member_bit(index) && use_overwrites(use)) {
+            ust_buffer replica = {member->id, use->resource->ids[index]};
+            pool_unlock(pool);
+            status = ust_buffer_restore(member->device, replica);
+            pool_lock(pool);
+        }
     }
-    ust_status status = ust_submit(member->device, member->streams[member->next_stream], &task->job,
-                                   task_address(pool, task, index));
-    if (!status) {
-        task_asked(pool, task, index);
-        member->next_stream = (member->next_stream + 1) % pool->streams;
+    if (status)
+        return status;
+    for (const struct patch *patch = task->patches; patch < task->patches + task->patch_count;
+         patch++) {
+        *patch->device = member->id;
+        *patch->id = patch->resource->ids[index];
     }
-    if (member_is_gone(status))
-        members_look(pool);
-    pool->retries |= status == UST_E_FULL;
+    ust_stream stream = {member->id, member->stream_ids[member->next_stream++ % pool->streams]};
+    uint32_t openings = member->openings;
+    struct room_watch watch;
+    pool_unlock(pool);
+    room_watch_begin(&watch, UST_TO(pool->actor, index));
+    status = ust_submit(member->device, stream, task->job, address_of(pool, task, index));
+    bool will_be_told = room_watch_end(&watch);
+    pool_lock(pool);
+    if (status == UST_E_FULL && openings == member->openings) {
+        pool->full |= member_bit(index);
+        pool->polls |= !will_be_told;
+    }
     return status;
 }
 
-enum horizon { NOW, ONCE_MADE, ONCE_MENDED };
-
-static member_set having(const struct asset *asset, enum horizon horizon) {
-    member_set made = horizon == NOW ? asset->held & ~asset->late : asset->held | asset->making;
-    return made & (~asset->stale | (horizon == ONCE_MENDED ? asset->mending : 0));
+/* It counts as asked first, since the answer may come before the lock is taken again. */
+static ust_status hand(ust_device_pool *pool, struct task *task, uint32_t index) {
+    task->asked |= member_bit(index);
+    task->unanswered |= member_bit(index);
+    pool->members[index].handed++;
+    ust_status status = task->job ? submit(pool, task, index)
+                                  : pooled_create_on(pool, task->uses[0].resource, index,
+                                                     address_of(pool, task, index));
+    if (status) {
+        task->asked &= ~member_bit(index);
+        task->unanswered &= ~member_bit(index);
+        pool->members[index].handed--;
+        pool->has_work = true;
+    }
+    if (means_device_gone(status))
+        members_look(pool);
+    return status;
 }
 
-/* Those that have all that it names. */
-static member_set equipped_for(const struct task *task, enum horizon horizon) {
-    member_set set = task->allowed;
-    for (uint32_t i = 0; i < task->claim_count; i++)
-        if (task->claims[i].asset->kind != ASSET_OWN)
-            set &= having(task->claims[i].asset, horizon);
-    return set;
+/* Those on which the use can be met now; or if `expected`, sooner or later. A fill or a transfer's
+ * child may hold what a resync is waiting for, so it waits for none. */
+static member_set meeting(const ust_device_pool *pool, const struct task_use *use, bool expected) {
+    const struct task *task = use->task;
+    const struct pooled *resource = use->resource;
+    if (resource->kind == POOLED_OWN || (task->kind == TASK_CREATION && use == task->uses))
+        return pool->everyone;
+    member_set current = use_overwrites(use) ? pool->everyone : ~resource->stale;
+    if (!expected)
+        return resource->held & current;
+    bool resyncs = task->kind != TASK_FILL && !task->parent;
+    return pooled_expected_on(pool, resource, resyncs) & (resyncs ? pool->everyone : current);
 }
 
-/* A fill or a transfer's child may hold what a mend is waiting for, so it waits for none. */
-static ust_status wait_or_refuse(ust_device_pool *pool, struct task *task) {
-    enum horizon horizon = task->kind == TASK_FILL || task->parent ? ONCE_MADE : ONCE_MENDED;
-    if (task->allowed & pool->live & (~pool->ready | equipped_for(task, horizon))) {
-        task_queue(task, &pool->waiting);
+static member_set equipped(const ust_device_pool *pool, const struct task *task, member_set among,
+                           bool expected) {
+    for (uint32_t i = 0; i < task->use_count; i++)
+        among &= meeting(pool, &task->uses[i], expected);
+    return among & pool->live;
+}
+
+/* For a task that none of `among` can take now, whatever their room. */
+static ust_status wait_or_refuse(ust_device_pool *pool, struct task *task, member_set among) {
+    member_set due = equipped(pool, task, among, true);
+    if (due || task->kind == TASK_KEPT) {
+        struct list *queue = &pool->stalled;
+        for (const struct task_use *use = task->uses; use < task->uses + task->use_count; use++)
+            if (due & ~meeting(pool, use, false))
+                queue = &use->resource->waiting;
+        task_move(pool, task, TASK_WAITING, queue);
         return UST_OK;
     }
-    for (uint32_t i = 0; i < task->claim_count; i++) {
-        const struct asset *asset = task->claims[i].asset;
-        if (asset->refused)
-            return refuse_plainly(asset->refused);
-        if (asset->stale == pool->everyone)
+    for (uint32_t i = 0; i < task->use_count; i++) {
+        const struct pooled *resource = task->uses[i].resource;
+        if (resource->refused)
+            return refuse_plainly(resource->refused);
+        if (resource->stale == pool->everyone && !use_overwrites(&task->uses[i]))
             return refuse(UST_E_SUSPECT,
                           "a fill of the sealed buffer was cut short on every member");
     }
     return members_refusal(pool, task->allowed);
 }
 
-/* A job with no choice waits on its member, as one submitted there would. */
-static ust_status place_on_one(ust_device_pool *pool, struct task *task) {
-    bool has_choice = task->allowed & (task->allowed - 1);
-    member_set open = equipped_for(task, NOW) & (has_choice ? members_with_room(pool) : pool->live);
-    while (open) {
-        uint32_t index = has_choice ? members_choose(pool, open) : (uint32_t)__builtin_ctzll(open);
+/* After a first creation a handle is used even if it was refused, so that the member fails jobs in
+ * its own words. One that catches up is used only once it is good. */
+static void note_creation(ust_device_pool *pool, struct task *task, bool ends) {
+    struct pooled *resource = task->uses[0].resource;
+    member_set held = task->catches_up ? task->done : task->done | task->harmed | task->unanswered;
+    member_set withdrawn = task->allowed & task->asked & ~held;
+    resource->held = (resource->held & ~withdrawn) | (held & task->allowed);
+    if (withdrawn)
+        LIST_EACH (kernel, &resource->kernels, struct pooled, sibling)
+            kernel->held &= ~withdrawn;
+    if (task->catches_up)
+        return;
+    resource->busy &= ~task->allowed | (ends ? 0 : task->unanswered);
+    task->allowed &= task->unanswered;
+    if (ends)
+        resource->refused = task->completion->status;
+    pooled_mark_changed(pool, resource);
+}
+
+/* A replica that has not had a fill is of no use until it is copied anew. A transfer's chunk does
+ * not make one good, and a resync's leaves the others as they are. */
+static void note_fill(ust_device_pool *pool, const struct task *task) {
+    member_set behind = task->done ? task->allowed & ~task->done : task->harmed;
+    for (const struct task_use *use = task->uses; use < task->uses + task->use_count; use++) {
+        if (!use->access.writes)
+            continue;
+        use->resource->stale |= behind;
+        use->resource->stale &= task->parent ? pool->everyone : ~task->done;
+        pooled_mark_changed(pool, use->resource);
+    }
+}
+
+/* Works out what follows for a task that has been handed out. */
+static void review(ust_device_pool *pool, struct task *task) {
+    if (task->kind == TASK_CREATION)
+        note_creation(pool, task, !task->unanswered);
+    if (task->unanswered) {
+        uint32_t member = (uint32_t)__builtin_ctzll(task->unanswered);
+        task_move(pool, task, TASK_RUNNING,
+                  has_choice(task) ? &pool->members[member].movable : NULL);
+        pool->has_work |= has_choice(task) && !(pool->ready & task->unanswered);
+    } else if (!task->asked || (task->kind == TASK_WARM_UP && task->done && !task->for_all)) {
+        task->for_all = task->done;
+        task_move(pool, task, TASK_RUNNABLE, NULL);
+    } else {
+        if (task->kind == TASK_FILL)
+            note_fill(pool, task);
+        task_move(pool, task, TASK_FINISHED, NULL);
+    }
+}
+
+/* Those whose room is not owed to a task that has waited. */
+static member_set unreserved(const ust_device_pool *pool, const struct task *task) {
+    member_set members = has_choice(task) && !list_empty(&pool->crowded) ? 0 : pool->everyone;
+    EACH_MEMBER (i, pool, members)
+        members &= list_empty(&pool->members[i].backlog) ? pool->everyone : ~member_bit(i);
+    return members;
+}
+
+/* A job with no choice waits on its member, ready or not, as one submitted there would. */
+static ust_status place_on_one(ust_device_pool *pool, struct task *task, bool has_waited) {
+    bool chooses = has_choice(task);
+    for (member_set among = task->allowed;;) {
+        member_set able = equipped(pool, task, chooses ? among & pool->ready : among, false);
+        member_set open = able & (chooses ? members_with_room(pool) : ~pool->full) &
+                          (has_waited ? pool->everyone : unreserved(pool, task));
+        if (!able)
+            return wait_or_refuse(pool, task, among);
+        if (!open) {
+            bool shares = chooses && able == pool->ready;
+            task_move(pool, task, TASK_WAITING,
+                      shares ? &pool->crowded
+                             : &pool->members[chooses ? members_choose(pool, able)
+                                                      : (uint32_t)__builtin_ctzll(able)]
+                                    .backlog);
+            return UST_OK;
+        }
+        uint32_t index = chooses ? members_choose(pool, open) : (uint32_t)__builtin_ctzll(open);
         ust_status status = hand(pool, task, index);
         if (!status)
-            task_queue(task, has_choice ? &pool->members[index].movable : NULL);
-        if (status != UST_E_FULL && !member_is_gone(status))
+            review(pool, task);
+        if (means_device_gone(status))
+            among &= ~member_bit(index);
+        else if (status != UST_E_FULL)
             return status;
-        open &= ~member_bit(index);
     }
-    return wait_or_refuse(pool, task);
 }
 
-/* Returns whether some member had no room for it. */
-static bool spread(ust_device_pool *pool, struct task *task, ust_status *refusal) {
-    bool crowded = false;
-    member_set targets = equipped_for(task, NOW) & ~task->asked;
-    EACH_MEMBER (i, pool, targets & pool->live) {
-        ust_status status = hand(pool, task, i);
-        crowded |= status == UST_E_FULL;
-        if (status && status != UST_E_FULL && !member_is_gone(status))
-            *refusal = status;
-    }
-    return crowded;
-}
-
-/* A replica that has not had a fill is of no use until it is mended. */
-static void end_spread(ust_device_pool *pool, struct task *task) {
-    member_set behind = task->done ? pool->everyone & ~task->done : task->harmed;
-    for (uint32_t i = 0; i < task->claim_count; i++)
-        if (task->claims[i].writes)
-            task->claims[i].asset->stale |= behind;
-    pool->changed |= (behind & pool->live) != 0;
-    task_end(pool, task);
-}
-
+/* A creation ends at the first refusal. A job goes on, since some members may have done it. */
 static ust_status place_on_all(ust_device_pool *pool, struct task *task) {
     ust_status refusal = UST_OK;
-    bool crowded = spread(pool, task, &refusal);
-    if (!task->asked)
-        return refusal ? refusal : wait_or_refuse(pool, task);
-    if (refusal)
-        task_note_refusal(task, refusal);
-    task_queue(task, crowded ? &pool->waiting : NULL);
-    if (!crowded && !task->unanswered)
-        end_spread(pool, task);
-    return UST_OK;
+    member_set among = task->allowed & ~task->asked;
+    for (member_set able; (able = equipped(pool, task, among, false));) {
+        member_set open = task->job ? able & ~pool->full : able;
+        uint32_t index = (uint32_t)__builtin_ctzll(open ? open : able);
+        if (!open) {
+            task_move(pool, task, TASK_WAITING, &pool->members[index].backlog);
+            return UST_OK;
+        }
+        ust_status status = hand(pool, task, index);
+        if (status == UST_E_FULL && task->job)
+            continue;
+        among &= ~member_bit(index);
+        if (!status || means_device_gone(status))
+            continue;
+        if (!task->job)
+            return status;
+        task_note_refusal(task, refusal = status);
+    }
+    if (task->kind == TASK_KEPT && !task_may_be_kept(task))
+        return UST_E_FREED;
+    if (task->kind == TASK_KEPT || !(task->asked || refusal))
+        return wait_or_refuse(pool, task, among);
+    if (task->asked)
+        review(pool, task);
+    return task->asked ? UST_OK : refusal;
 }
 
-static bool is_for_all(const struct task *task) {
-    return task->kind == TASK_FILL || task->done;
+static ust_status place_creation(ust_device_pool *pool, struct task *task, bool begins) {
+    struct pooled *resource = task->uses[0].resource;
+    if (begins && resource->held && !resource->refused) { /* a kernel that has been found */
+        task_note(task, 0, UST_REF(ust_completion, .kernel = resource->recipe));
+        task_move(pool, task, TASK_FINISHED, NULL);
+        return UST_OK;
+    }
+    resource->busy |= task->allowed;
+    ust_status status = place_on_all(pool, task);
+    if (status) {
+        task_note_refusal(task, status);
+        note_creation(pool, task, true);
+    }
+    return status;
 }
 
 ust_status placement_try(ust_device_pool *pool, struct task *task) {
-    if (task->kind == TASK_TRANSFER)
-        return transfer_start(pool, task);
+    bool has_waited = task->state == TASK_WAITING;
+    task_move(pool, task, TASK_PLACING, NULL);
+    if (task->kind == TASK_CREATION)
+        return place_creation(pool, task, !task->catches_up);
     if (task->parent && task->parent->rank == RANK_FAILURE && !task->asked)
         return UST_E_CANCELLED; /* staging may not hold what it was to upload */
-    return is_for_all(task) ? place_on_all(pool, task) : place_on_one(pool, task);
+    return task->for_all ? place_on_all(pool, task) : place_on_one(pool, task, has_waited);
 }
 
-static bool goes_again(const struct task *task, uint32_t member, const ust_completion *answer) {
-    return (answer->status == UST_E_CANCELLED || member_is_gone(answer->status)) &&
-           answer->outcome == UST_NOT_STARTED && task->allowed != member_bit(member);
+struct task *placement_next(const ust_device_pool *pool) {
+    member_set roomy = members_with_room(pool);
+    EACH_MEMBER (i, pool, ~pool->full) {
+        struct task *first = OWNER(pool->members[i].backlog.first, struct task, queued);
+        if (first && (roomy & member_bit(i) || !has_choice(first)))
+            return first;
+    }
+    return roomy ? OWNER(pool->crowded.first, struct task, queued) : NULL;
 }
 
-void placement_on_answer(ust_device_pool *pool, struct task *task, uint32_t member,
-                         const ust_completion *answer) {
-    bool for_all = is_for_all(task);
-    if (!for_all && goes_again(task, member, answer)) {
-        task->asked = 0;
-        task_queue(task, &pool->runnable);
+/* The task is gone if its creation failed halfway, or it was a warm-up that has been dropped. */
+void placement_on_answer(ust_device_pool *pool, uint64_t tag, const ust_completion *answer) {
+    uint64_t serial = tag / UST_MAX_DEVICE_POOL_SIZE;
+    uint32_t member = tag % UST_MAX_DEVICE_POOL_SIZE;
+    member_set bit = member_bit(member);
+    if (member >= pool->count || !pool->members[member].handed)
         return;
-    }
-    if (task->done && task->kind != TASK_FILL && member_is_gone(answer->status)) {
-        task->asked &= ~member_bit(member); /* it is warmed when it is revived */
-        pool->changed = true;
-    }
-    if (task->kind == TASK_KEPT)
+    pool->members[member].handed--;
+    members_reopen(pool, bit);
+    enum job_result result = result_of(answer->outcome, answer->status);
+    bool gone = means_device_gone(answer->status);
+    if (gone)
+        members_look(pool);
+    struct hash_entry *entry = hash_chain(&pool->tasks, serial);
+    while (entry && entry->hash != serial)
+        entry = entry->next;
+    struct task *task = OWNER(entry, struct task, entry);
+    if (!task || !(task->unanswered & bit))
         return;
-    task_note(task, ust_device_actor(pool->members[member].device).id, answer);
-    task->done |= answer->status ? 0 : member_bit(member);
-    task->harmed |= answer->outcome == UST_NOT_STARTED ? 0 : member_bit(member);
-    if (!for_all && task->kind == TASK_WARM_UP && task->done)
-        task_queue(task, &pool->runnable);
-    else if (!for_all)
-        task_end(pool, task);
-    else if (!task->unanswered && !task->queue)
-        end_spread(pool, task);
+    task->unanswered &= ~bit;
+    bool moves =
+        has_choice(task) && answer->outcome == UST_NOT_STARTED && result != RESULT_NOT_STARTED;
+    bool is_owed = gone && task->done && task->job && task->job->warm_up; /* until it is revived */
+    pool->health_changed |= is_owed;
+    if (moves || is_owed) {
+        task->asked &= ~bit;
+    } else {
+        task_note(task, ust_device_actor(pool->members[member].device).id, answer);
+        task->done |= result == RESULT_DONE ? bit : 0;
+        task->harmed |= (task->job ? answer->outcome != UST_NOT_STARTED : !gone) ? bit : 0;
+    }
+    if (task->state == TASK_RUNNING)
+        review(pool, task);
 }
 
-static void try_or_end(ust_device_pool *pool, struct task *task) {
-    ust_status status = placement_try(pool, task);
-    if (status) {
-        task_note_refusal(task, status);
-        task_end(pool, task);
-    }
+static member_set to_relieve(const ust_device_pool *pool) {
+    return pool->ready ? pool->live & ~pool->ready : 0;
 }
 
-/* Those that have waited go first. Unless something has changed, only room can help them. */
-void placement_advance(ust_device_pool *pool, bool changed) {
-    LIST_EACH (task, &pool->waiting, struct task, queued) {
-        if (!changed && !members_with_room(pool))
-            break;
-        try_or_end(pool, task);
+bool placement_has_stranded(const ust_device_pool *pool) {
+    EACH_MEMBER (i, pool, to_relieve(pool))
+        if (!list_empty(&pool->members[i].movable))
+            return true;
+    return false;
+}
+
+/* Each comes back as an answer with UST_E_CANCELLED. One that may have begun could be poison, so it
+ * is left for its member to resolve. */
+void placement_take_back(ust_device_pool *pool) {
+    EACH_MEMBER (i, pool, to_relieve(pool)) {
+        ust_address addresses[DEEPEST];
+        size_t count = 0;
+        LIST_EACH (task, &pool->members[i].movable, struct task, queued)
+            if (count < DEEPEST)
+                addresses[count++] = address_of(pool, task, i);
+        pool_unlock(pool);
+        for (size_t k = 0; k < count; k++)
+            (void)ust_job_cancel(pool->members[i].device, addresses[k], UST_CANCEL_UNSTARTED);
+        pool_lock(pool);
     }
-    for (struct task *task;
-         !pool->changed && (task = OWNER(pool->runnable.first, struct task, queued));) {
-        task_queue(task, NULL);
-        try_or_end(pool, task);
-    }
-    ust_status ignored = UST_OK; /* a member that misses a warm-up is slow at first, and no worse */
-    if (changed && pool->phase == POOL_OPEN)
-        LIST_EACH (kept, &pool->warm_ups, struct task, queued)
-            spread(pool, kept, &ignored);
 }

@@ -1,121 +1,200 @@
-/* A task's life. Its completion is allocated with it, and answers are noted there as they come. */
+#include "services/device_pool/task.h"
+
 #include <string.h>
 
+#include "base/assert.h"
 #include "gpu/failure.h"
-#include "services/device_pool/pool.h"
 
 enum {
     JOB_ROOM = UST_MAX_KERNEL_NAME + 1 + 2 * CAUSE_SIZE,
-    MAKING_ROOM = JOB_ROOM + DETAIL_SIZE /* for a compiler's log */
+    CREATION_ROOM = JOB_ROOM + DETAIL_SIZE /* for a compiler's log */
 };
 
-ust_status task_create(ust_device_pool *pool, enum task_kind kind, size_t claims, size_t extra,
-                       ust_address address, struct task **task) {
-    const struct heap *heap = &pool->system->heap;
-    struct task *made = heap_alloc(heap, sizeof *made + claims * sizeof(struct claim) + extra);
-    if (!made)
-        return UST_E_NO_MEMORY;
-    *made = (struct task){.entry.hash = ++pool->last_serial,
+static void destroy(const ust_device_pool *pool, struct freed *freed) {
+    struct task *task = OWNER(freed, struct task, freed);
+    heap_free(&pool->system->heap, task->completion);
+    heap_free(&pool->system->heap, task);
+}
+
+struct task *task_allocate(const ust_device_pool *pool, enum task_kind kind, size_t uses,
+                           const struct checked_job *job, struct task *parent,
+                           ust_address address) {
+    size_t job_size = job ? uses * sizeof(struct patch) + job_copy_size(job) : 0;
+    struct task *task =
+        heap_alloc(&pool->system->heap, sizeof *task + uses * sizeof(struct task_use) + job_size);
+    if (!task)
+        return NULL;
+    *task = (struct task){.freed.destroy = destroy,
                           .kind = kind,
                           .silent = !address.actor.system,
-                          .allowed = pool->everyone};
-    if (completion_create(pool->system, made->silent ? UST_TO(pool->actor, 0) : address,
-                          kind == TASK_MAKING ? MAKING_ROOM : JOB_ROOM, &made->completion) ||
-        !hash_insert(&pool->tasks, heap, &made->entry)) {
-        heap_free(heap, made->completion);
-        heap_free(heap, made);
-        return UST_E_NO_MEMORY;
+                          .allowed = pool->everyone,
+                          .parent = parent,
+                          .patches = (struct patch *)(task->uses + uses)};
+    task->job = job ? job_copy(job, task->patches + uses) : NULL;
+    size_t room = kind == TASK_CREATION ? CREATION_ROOM : JOB_ROOM;
+    if (!completion_create(pool->system, task->silent ? UST_TO(pool->actor, 0) : address,
+                           (parent ? parent : task)->silent ? 0 : room, &task->completion))
+        return task;
+    heap_free(&pool->system->heap, task);
+    return NULL;
+}
+
+struct task_use *task_use(struct task *task, struct pooled *resource, bool ordered) {
+    struct task_use *use = task->uses;
+    while (use < task->uses + task->use_count && use->resource != resource)
+        use++;
+    if (use == task->uses + task->use_count) {
+        *use = (struct task_use){.task = task, .resource = resource, .ordered = ordered};
+        task->use_count++;
+        resource->references++;
     }
-    list_append(&pool->accepted, &made->accepted);
-    *task = made;
+    return use;
+}
+
+/* A transfer holds its children's place in line, except at the staging. */
+ust_status task_use_buffer(ust_device_pool *pool, struct task *task, struct job_handle handle) {
+    struct pooled *buffer = pooled_for_buffer(pool, *handle.device, *handle.id);
+    if (!buffer)
+        return UST_E_NO_MEMORY;
+    struct task_use *use = task_use(task, buffer, !task->parent || buffer->kind == POOLED_HOST);
+    pooled_release(pool, buffer);
+    use->reads |= (handle.access & UST_READ) != 0;
+    use->access.writes |= (handle.access & UST_WRITE) != 0;
+    if (handle.access == UST_WRITE && handle.offset <= use->covered)
+        use->covered = MAX(use->covered, handle.offset + handle.size);
+    if (task->job && buffer->kind != POOLED_OWN)
+        task->patches[task->patch_count++] =
+            (struct patch){(uint64_t *)handle.device, (uint64_t *)handle.id, buffer};
     return UST_OK;
 }
 
-void task_claim(struct task *task, struct asset *asset, bool writes, bool ordered) {
-    struct claim *claim = task->claims;
-    while (claim < task->claims + task->claim_count && claim->asset != asset)
-        claim++;
-    if (claim == task->claims + task->claim_count) {
-        *claim = (struct claim){.task = task, .asset = asset, .ordered = ordered};
-        task->claim_count++;
-        asset->references++;
-    }
-    claim->writes |= writes;
+/* A transfer holds the buffers that its children name, freed or not. */
+static ust_status use_handle(ust_device_pool *pool, struct task *task, struct job_handle handle) {
+    member_set owner = members_owning(pool, *handle.device);
+    if (owner && !(task->allowed & owner))
+        return refuse(UST_E_FOREIGN, "the job names handles of two members: copy between them");
+    task->allowed = owner ? owner : task->allowed;
+    if (handle.access ? *handle.device == UST_SCRATCH_ID : owner)
+        return UST_OK;
+    if (handle.access && (owner || task->parent))
+        return task_use_buffer(pool, task, handle);
+    struct pooled *found = NULL;
+    ust_status status = pooled_find(pool, *handle.device, *handle.id,
+                                    handle.access ? POOLED_BUFFERS : 1 << POOLED_KERNEL, &found);
+    if (status || handle.access)
+        return status ? status : task_use_buffer(pool, task, handle);
+    task_use(task, found, false);
+    task->patches[task->patch_count++] =
+        (struct patch){(uint64_t *)handle.device, (uint64_t *)handle.id, found};
+    return UST_OK;
 }
 
-ust_status task_claim_buffer(ust_device_pool *pool, struct task *task, ust_buffer buffer,
-                             bool writes) {
-    struct asset *asset = asset_for_own(pool, buffer);
-    if (!asset)
+static ust_status read_job(ust_device_pool *pool, struct task *task) {
+    ust_status status = UST_OK;
+    struct job_handle handle;
+    for (struct job_cursor cursor = {0}; !status && job_next_handle(task->job, &cursor, &handle);)
+        status = use_handle(pool, task, handle);
+    unsigned written = 0;
+    for (uint32_t i = 0; i < task->use_count; i++)
+        written |= task->uses[i].access.writes ? 1U << task->uses[i].resource->kind : 0;
+    if (task->job->warm_up)
+        task->kind = TASK_WARM_UP;
+    else if ((task->for_all = written & 1 << POOLED_SEALED))
+        task->kind = TASK_FILL;
+    if (!status && task->for_all &&
+        (written != 1 << POOLED_SEALED || task->allowed != pool->everyone))
+        return refuse(UST_E_INVALID,
+                      "a job that fills a pool's sealed buffer runs on every member, "
+                      "so it may not be tied to one, nor write to other buffers");
+    return status;
+}
+
+ust_status task_register(ust_device_pool *pool, struct task *task) {
+    if (!task)
         return UST_E_NO_MEMORY;
-    task_claim(task, asset, writes, !task->parent);
-    asset_release(pool, asset);
+    task->entry.hash = ++pool->last_serial;
+    if (!hash_insert(&pool->tasks, &pool->system->heap, &task->entry)) {
+        list_append(&pool->freed, &task->freed.node);
+        return UST_E_NO_MEMORY;
+    }
+    list_append(&pool->accepted, &task->listed);
+    ust_status status = task->job ? read_job(pool, task) : UST_OK;
+    if (status)
+        task_free(pool, task);
+    return status;
+}
+
+/* The searches for one kernel take turns, so that a later one can go by what the first found. */
+ust_status task_for_creation(ust_device_pool *pool, struct pooled *resource, member_set missed,
+                             ust_address address, struct task **task) {
+    struct task *made = *task = task_allocate(pool, TASK_CREATION, 2, NULL, NULL, address);
+    ust_status status = task_register(pool, made);
+    if (status)
+        return status;
+    made->for_all = true;
+    made->catches_up = missed;
+    made->allowed = missed ? missed : pool->everyone;
+    task_use(made, resource, resource->module && !missed)->access.writes = true;
+    if (resource->module)
+        task_use(made, resource->module, false);
     return UST_OK;
+}
+
+bool task_enter(ust_device_pool *pool, struct task *task) {
+    for (struct task_use *use = task->uses; use < task->uses + task->use_count; use++)
+        if (use->ordered)
+            task->blocked += !(task->catches_up ? access_enter_ahead : access_enter)(
+                &use->resource->accesses, &use->access);
+    task_move(pool, task, TASK_BLOCKED, NULL);
+    return !task->blocked;
 }
 
 static uint64_t serial_at(const struct node *queued) {
     return OWNER(queued, struct task, queued)->entry.hash;
 }
 
-/* Queues are oldest first. A task is nearly always the newest, or among the oldest. */
-void task_queue(struct task *task, struct list *queue) {
-    if (task->queue == queue)
-        return;
+/* Queues are about oldest first: one that comes back from a member is put near the front. */
+static struct node *place_in(const struct list *queue, uint64_t serial) {
+    struct node *before = queue->last && serial_at(queue->last) > serial ? queue->first : NULL;
+    for (size_t passed = 0; before && serial_at(before) < serial; passed++)
+        before = passed < DEEPEST ? before->next : NULL;
+    return before;
+}
+
+void task_move(ust_device_pool *pool, struct task *task, enum task_state state,
+               struct list *queue) {
+    static const unsigned sources[] = {
+        [TASK_BLOCKED] = 1 << TASK_NEW,
+        [TASK_RUNNABLE] = ~(1U << TASK_NEW | 1U << TASK_RUNNABLE),
+        [TASK_PLACING] = 1 << TASK_BLOCKED | 1 << TASK_RUNNABLE | 1 << TASK_WAITING,
+        [TASK_WAITING] = 1 << TASK_PLACING,
+        [TASK_RUNNING] = 1 << TASK_PLACING | 1 << TASK_RUNNING,
+        [TASK_FINISHED] = 1 << TASK_BLOCKED | 1 << TASK_PLACING | 1 << TASK_RUNNING};
+    INVARIANT(sources[state] & 1U << task->state);
     if (task->queue)
         list_remove(task->queue, &task->queued);
-    if (!(task->queue = queue))
-        return;
-    struct node *before =
-        queue->last && serial_at(queue->last) > task->entry.hash ? queue->first : NULL;
-    while (before && serial_at(before) < task->entry.hash)
-        before = before->next;
-    list_insert(queue, before, &task->queued);
-}
-
-ust_address task_address(const ust_device_pool *pool, const struct task *task, uint32_t member) {
-    return UST_TO(pool->actor, task->entry.hash * UST_MAX_DEVICE_POOL_SIZE + member);
-}
-
-void task_asked(ust_device_pool *pool, struct task *task, uint32_t member) {
-    task->asked |= member_bit(member);
-    task->unanswered |= member_bit(member);
-    pool->members[member].handed++;
-}
-
-/* The task is gone if its call failed halfway, or it was a warm-up that has been dropped. */
-void task_on_answer(ust_device_pool *pool, uint64_t tag, const ust_completion *answer) {
-    uint64_t serial = tag / UST_MAX_DEVICE_POOL_SIZE;
-    uint32_t member = tag % UST_MAX_DEVICE_POOL_SIZE;
-    if (member >= pool->count || !pool->members[member].handed)
-        return;
-    pool->members[member].handed--;
-    if (member_is_gone(answer->status))
-        members_look(pool);
-    struct hash_entry *entry = hash_chain(&pool->tasks, serial);
-    while (entry && entry->hash != serial)
-        entry = entry->next;
-    struct task *task = OWNER(entry, struct task, entry);
-    if (!task || !(task->unanswered & member_bit(member)))
-        return;
-    task->unanswered &= ~member_bit(member);
-    if (task->kind == TASK_MAKING)
-        making_on_answer(pool, task, member, answer);
-    else
-        placement_on_answer(pool, task, member, answer);
+    task->state = state;
+    task->queue = state == TASK_RUNNABLE   ? &pool->runnable
+                  : state == TASK_FINISHED ? &pool->finished
+                                           : queue;
+    pool->has_work |= task->queue != queue;
+    if (task->queue)
+        list_insert(task->queue, state == TASK_WAITING ? place_in(queue, task->entry.hash) : NULL,
+                    &task->queued);
 }
 
 static enum rank rank_of(const struct task *task, ust_status status) {
     if (!status)
         return task->kind == TASK_FILL ? RANK_FILLED : RANK_DONE;
-    return member_is_gone(status) && task->kind != TASK_TRANSFER ? RANK_GONE : RANK_FAILURE;
+    return means_device_gone(status) && task->kind != TASK_TRANSFER ? RANK_GONE : RANK_FAILURE;
 }
 
 void task_note(struct task *task, uint64_t from, const ust_completion *answer) {
     enum rank rank = rank_of(task, answer->status);
-    if (rank <= task->rank)
+    struct envelope *envelope = task->completion;
+    if (!envelope || rank <= task->rank)
         return;
     task->rank = rank;
-    struct envelope *envelope = task->completion;
     ust_completion *noted = envelope->data;
     char *cursor = (char *)(noted + 1);
     const char *end = (char *)noted + envelope->size;
@@ -137,57 +216,61 @@ void task_note_refusal(struct task *task, ust_status status) {
                       .detail = ust_explain(status)));
 }
 
+/* Lets go those that waited for it. */
 static void leave_accepted(ust_device_pool *pool, struct task *task) {
-    claims_leave(pool, task);
-    list_remove(&pool->accepted, &task->accepted);
+    for (struct task_use *use = task->uses; use < task->uses + task->use_count; use++) {
+        if (!use->ordered || task->state == TASK_NEW)
+            continue;
+        access_leave(&use->resource->accesses, &use->access);
+        for (struct access *next; (next = access_grant_next(&use->resource->accesses));) {
+            struct task *later = OWNER(next, struct task_use, access)->task;
+            if (!--later->blocked)
+                task_move(pool, later, TASK_RUNNABLE, NULL);
+        }
+    }
+    list_remove(&pool->accepted, &task->listed);
     pool->pending -= task->counted;
+    pool->has_work |= pool->phase != POOL_OPEN;
+    struct task *oldest = OWNER(pool->accepted.first, struct task, listed);
+    if (oldest && oldest->kind == TASK_MARKER && oldest->state == TASK_BLOCKED)
+        task_move(pool, oldest, TASK_FINISHED, NULL);
 }
 
 void task_free(ust_device_pool *pool, struct task *task) {
-    if (task->kind != TASK_KEPT)
+    if (task->kind == TASK_KEPT)
+        list_remove(&pool->kept, &task->listed);
+    else
         leave_accepted(pool, task);
-    task_queue(task, NULL);
+    if (task->queue)
+        list_remove(task->queue, &task->queued);
     hash_remove(&pool->tasks, &task->entry);
-    for (uint32_t i = 0; i < task->claim_count; i++)
-        asset_release(pool, task->claims[i].asset);
-    heap_free(&pool->system->heap, task->completion);
-    heap_free(&pool->system->heap, task);
+    for (uint32_t i = 0; i < task->use_count; i++)
+        pooled_release(pool, task->uses[i].resource);
+    list_append(&pool->freed, &task->freed.node);
 }
 
-static bool is_to_be_kept(const struct task *task) {
-    for (uint32_t i = 0; i < task->claim_count; i++)
-        if (!task->claims[i].asset->has_handle)
+bool task_may_be_kept(const struct task *task) {
+    for (uint32_t i = 0; i < task->use_count; i++)
+        if (!task->uses[i].resource->has_handle)
             return false;
-    return task->kind == TASK_WARM_UP && task->done && task->allowed != task->asked;
+    return true;
 }
 
-void task_end(ust_device_pool *pool, struct task *task) {
+void task_complete(ust_device_pool *pool, struct task *task) {
     if (!task->rank)
         task_note(task, 0, UST_REF(ust_completion, .outcome = UST_DONE));
-    struct envelope *envelope = task->completion;
-    if (task->parent)
-        transfer_on_child(pool, task);
-    if (task->kind == TASK_TRANSFER)
-        transfer_settle(pool, task);
-    bool silent = task->silent;
-    task->completion = NULL;
-    if (is_to_be_kept(task)) {
-        leave_accepted(pool, task);
-        task->kind = TASK_KEPT;
-        task_queue(task, &pool->warm_ups);
-    } else {
-        task_free(pool, task);
+    if (!task->silent) {
+        task->completion->size = sizeof(ust_completion);
+        message_queue_append(&pool->completions, &task->completion->header);
+        task->completion = NULL;
     }
-    envelope->size = sizeof(ust_completion);
-    if (silent)
-        heap_free(&pool->system->heap, envelope);
-    else
-        envelope_post(pool->system, envelope);
-}
-
-ust_status ust_device_pool_after_all(ust_device_pool *pool, ust_address address) {
-    ust_status status = device_pool_enter(pool, address);
-    struct task *task = NULL;
-    return status ? status
-                  : device_pool_leave(pool, task_create(pool, TASK_MARKER, 0, 0, address, &task));
+    if (task->kind != TASK_WARM_UP || !task->done || task->allowed == task->asked ||
+        !task_may_be_kept(task)) {
+        task_free(pool, task);
+        return;
+    }
+    leave_accepted(pool, task);
+    task->kind = TASK_KEPT;
+    list_append(&pool->kept, &task->listed);
+    task_move(pool, task, TASK_RUNNABLE, NULL);
 }

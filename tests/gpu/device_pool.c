@@ -1,10 +1,14 @@
 /* A pool whose members are well: opening, placement, order, replicas, copies and closing. */
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <understudy/batcher.h>
+
 #include "gpu/kernels/operations.h"
 #include "gpu/rig/crew.h"
+#include "support/ledger.h"
 
 #define IN_TURN UST_DEVICE_POOL(.placement = UST_ROUND_ROBIN)
 
@@ -116,6 +120,99 @@ HOST_TEST(a_full_pool_refuses_and_jobs_wait_for_room_on_a_member) {
     assert_done(after_all());
     for (uint64_t tag = first; tag < latest_tag(); tag++)
         expect_number(pool_record(tag)->ended, 1);
+}
+
+HOST_TEST(jobs_that_wait_for_one_members_room_hold_up_no_others) {
+    enum { EACH = 4 };
+    open_pool(CREW, UST_DEVICE_POOL(.device = UST_DEVICE(.max_pending = EACH)));
+    ust_buffer own = own_buffer(0, UST_MEMORY_HOST, 4);
+    uint64_t held = OFFER(.from = own, .hold = 1);
+    for (size_t i = 0; i < 2 * (size_t)EACH; i++)
+        OFFER(.from = own);
+    cr_expect_neq(doer_of(OFFER()), 0);
+    pool_record(held)->released = 1;
+    assert_done(after_all());
+}
+
+HOST_TEST(a_pool_waits_for_room_on_a_member_that_is_full_of_others_jobs) {
+    open_pool(1, UST_DEVICE_POOL(.device = UST_DEVICE(.max_pending = 1)));
+    ust_kernel pooled = play_kernel;
+    equip();
+    uint64_t other = HOLD();
+    play_kernel = pooled;
+    uint64_t waiting = OFFER();
+    release(other);
+    assert_done(waiting);
+}
+
+static _Atomic uint32_t offers;
+
+static ust_status offer_batch(void *context, const ust_batch *batch) {
+    (void)context;
+    ust_status status = ust_device_pool_submit(pool, UST_JOB(), batch->address);
+    offers++;
+    return status;
+}
+
+static ust_status answer_nothing(void *context, const ust_batch *batch, uint32_t index,
+                                 const void **data, size_t *size) {
+    (void)context, (void)batch, (void)index, (void)data;
+    *size = 0;
+    return UST_OK;
+}
+
+HOST_TEST(a_full_pool_tells_a_batcher_when_it_has_room) {
+    open_pool(1, UST_DEVICE_POOL(.device = UST_DEVICE(.max_pending = 1)));
+    uint64_t held = OFFER(.hold = 1);
+    ust_actor batcher;
+    assert_ok(ust_batcher_spawn(
+        sys, UST_BATCHER(.submit = offer_batch, .answer = answer_nothing, .max_size = 1),
+        &batcher));
+    ust_inbox *caller = NULL;
+    const ust_message *reply = NULL;
+    assert_ok(ust_inbox_open(sys, &caller));
+    assert_ok(ust_inbox_ask(caller, batcher, 0, NULL, 0, UST_FOREVER, 0, NULL));
+    wait_until(offers);
+    expect_status(ust_inbox_receive(caller, UST_MS(20), &reply), UST_E_TIMEOUT);
+    expect_number(offers, 1);
+    pool_record(held)->released = 1;
+    assert_ok(ust_inbox_receive(caller, PATIENCE, &reply));
+    expect_ok(reply->status);
+}
+
+enum { SUBMITTERS = 4, TURNS = 100 };
+
+/* Passes a word through a sealed buffer of its own, again and again. */
+static void *pass_words(void *argument) {
+    const ust_buffer *words = argument;
+    for (size_t i = 0; i < TURNS; i++) {
+        ust_buffer sealed = {0};
+        expect_ok(ust_device_pool_buffer_alloc(pool, UST_MEMORY_SEALED, 4, UST_NOWHERE, &sealed));
+        const ust_step steps[] = {
+            UST_COPY(.to = sealed, .from = *words, .from_offset = 4 * i, .size = 4),
+            UST_COPY(.to = *words, .from = sealed, .to_offset = 4 * (i + 1), .size = 4)};
+        for (size_t k = 0; k < LENGTH(steps); k++)
+            expect_ok(ust_device_pool_copy(pool, &steps[k], UST_NOWHERE));
+        expect_ok(ust_device_pool_buffer_free(pool, sealed));
+        expect_ok(ust_device_pool_submit(pool, UST_JOB(), UST_NOWHERE));
+    }
+    return NULL;
+}
+
+HOST_TEST(threads_may_use_a_pool_side_by_side) {
+    open_pool(2, IN_TURN);
+    ust_buffer words[SUBMITTERS];
+    pthread_t threads[SUBMITTERS];
+    for (uint32_t i = 0; i < SUBMITTERS; i++) {
+        words[i] = pool_buffer(UST_MEMORY_HOST, (TURNS + 1) * sizeof(uint32_t));
+        *words_of(words[i]) = i + 1;
+        cr_assert_eq(pthread_create(&threads[i], NULL, pass_words, &words[i]), 0);
+    }
+    for (uint32_t i = 0; i < SUBMITTERS; i++)
+        pthread_join(threads[i], NULL);
+    assert_done(after_all());
+    for (uint32_t i = 0; i < SUBMITTERS; i++)
+        expect_number(words_of(words[i])[TURNS], i + 1);
 }
 
 #define OFFER_JOB(...) ust_device_pool_submit(pool, UST_JOB(__VA_ARGS__), NEVER)
@@ -253,6 +350,34 @@ HOST_TEST(a_copy_between_members_may_have_any_size) {
     copy_around((3 << 20) + 5);
 }
 
+HOST_TEST(a_copy_between_idle_members_does_not_wait_for_one_from_or_to_a_busy_member) {
+    open_pool(CREW, IN_TURN);
+    ust_buffer own[CREW];
+    for (uint32_t i = 0; i < CREW; i++)
+        own[i] = own_buffer(i, UST_MEMORY_DEVICE, 4);
+    ust_buffer spare = own_buffer(1, UST_MEMORY_DEVICE, 4);
+    uint64_t held = OFFER(.from = own_buffer(0, UST_MEMORY_HOST, 4), .hold = 1);
+    pool_copy(COPY(.to = own_buffer(0, UST_MEMORY_DEVICE, 4), .from = spare, .size = 4));
+    pool_copy(COPY(.to = own[1], .from = own[0], .size = 4));
+    for (size_t i = 0; i < 3; i++)
+        assert_done(pool_copy(COPY(.to = own[3], .from = own[2], .size = 4)));
+    pool_record(held)->released = 1;
+    assert_done(after_all());
+}
+
+HOST_TEST(every_search_for_a_kernel_gives_the_same_handle_even_if_it_is_missing) {
+    open_pool(2, IN_TURN);
+    ust_kernel kernels[3];
+    uint64_t first = latest_tag() + 1;
+    for (size_t i = 0; i < LENGTH(kernels); i++)
+        assert_ok(
+            ust_device_pool_kernel_find(pool, module, "absent", fresh_address(), &kernels[i]));
+    for (size_t i = 0; i < LENGTH(kernels); i++) {
+        expect_words(assert_result(first + i, UST_FAILED, UST_E_NOT_FOUND)->detail, "absent");
+        expect_number(kernels[i].id, kernels[0].id);
+    }
+}
+
 static ust_status give_up_once(ust_system *system, void *state, const ust_message *message) {
     if (message->type == UST_MSG_COMPLETION) {
         cr_expect_fail("a later incarnation got the completion");
@@ -342,6 +467,26 @@ HOST_TEST(a_system_shutdown_completes_all_that_a_pool_has_accepted) {
     assert_ok(ust_system_shutdown(sys, PATIENCE));
     assert_result(held, UST_UNKNOWN, UST_E_SHUTDOWN);
     assert_result(held + 1, UST_NOT_STARTED, UST_E_SHUTDOWN);
+}
+
+HOST_TEST(a_closed_pool_keeps_no_copy_of_its_modules_and_its_host_buffers_stay_valid) {
+    enum { PADDING = 4 << 20 };
+    fixture_start_with(UST_SYSTEM(.threads = 2, LEDGER_HOOKS));
+    open_pool(2, IN_TURN);
+    ust_buffer word = pool_word(UST_MEMORY_HOST, 7);
+    struct image image = kernels_for(backend);
+    void *padded = memcpy(calloc(1, image.size + PADDING), image.bytes, image.size);
+    size_t before = ledger.live_bytes;
+    assert_ok(
+        ust_device_pool_module_load(pool, padded, image.size + PADDING, fresh_address(), &module));
+    free(padded);
+    assert_done(latest_tag());
+    cr_expect_gt(ledger.live_bytes, before + PADDING / 2);
+    assert_ok(ust_stop(sys, ust_device_pool_actor(pool), UST_OK));
+    assert_ok(ust_join(sys, ust_device_pool_actor(pool), PATIENCE, NULL));
+    cr_expect_lt(ledger.live_bytes, before + PADDING / 2);
+    expect_number(*words_of(word), 7);
+    expect_closed();
 }
 
 /* For a call that was given fresh_address(). */

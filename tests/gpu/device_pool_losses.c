@@ -88,7 +88,7 @@ HOST_TEST(a_member_keeps_count_of_a_jobs_attempts_while_others_are_taken_back) {
     expect_number(assert_result(begun, UST_UNKNOWN, UST_E_WORKER_LOST)->attempts, 2);
 }
 
-HOST_TEST(a_sealed_buffer_is_suspect_after_half_a_copy_from_a_member) {
+HOST_TEST(a_sealed_buffer_is_suspect_from_half_a_copy_until_a_whole_one) {
     enum { SIZE = 5 << 20 };
     open_pool(2, UST_DEVICE_POOL());
     ust_buffer source = own_buffer(0, UST_MEMORY_DEVICE, SIZE);
@@ -101,6 +101,9 @@ HOST_TEST(a_sealed_buffer_is_suspect_after_half_a_copy_from_a_member) {
     pool_record(held)->released = 1;
     assert_result(copy, UST_UNKNOWN, UST_E_STALE);
     assert_result(reader, UST_NOT_STARTED, UST_E_SUSPECT);
+    assert_done(
+        pool_copy(COPY(.to = sealed, .from = own_buffer(1, UST_MEMORY_HOST, SIZE), .size = SIZE)));
+    assert_done(OFFER(.from = sealed));
 }
 
 static uint32_t members_with_faults(void) {
