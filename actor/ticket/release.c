@@ -31,15 +31,6 @@ void ticket_release_all(ust_system *system, struct list *tickets) {
         ticket_release(system, tickets, ticket);
 }
 
-ust_status ticket_issue(const struct ticket_owner *owner, struct ticket *ticket, ust_status status,
-                        ust_ticket *handle) {
-    if (status)
-        ticket_release(owner->system, owner->tickets, ticket);
-    else if (handle)
-        *handle = (ust_ticket){owner->system->id, ticket_id(owner->system, ticket)};
-    return status;
-}
-
 void ticket_delivered(ust_system *system, struct list *tickets, struct envelope *envelope) {
     uint64_t id = envelope->ticket;
     struct ticket *ticket = ticket_at(system, id);

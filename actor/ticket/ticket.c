@@ -1,25 +1,6 @@
 /* Making, arming and firing a ticket. release.c ends it. */
 #include "actor/ticket/ticket.h"
 
-ust_status caller_as_owner(ust_system *system, struct ticket_owner *owner) {
-    struct scheduler_thread *thread = thread_in_actor(system);
-    if (!thread)
-        return refuse_plainly(UST_E_NOT_IN_ACTOR);
-    struct actor_private *priv = actor_private(system, thread->actor);
-    if (!priv)
-        return UST_E_NO_MEMORY;
-    *owner = (struct ticket_owner){.system = system, .id = thread->self, .tickets = &priv->tickets};
-    return UST_OK;
-}
-
-void ticket_arm(struct ticket *ticket, uint64_t id) {
-    INVARIANT(ticket->state == id_make(id_generation(id), TICKET_FREE) ||
-              ticket->state == id_make(id_generation(id), TICKET_FIRED));
-    /* Releases the envelope to ticket_try_fire. */
-    atomic_store_explicit(&ticket->state, id_make(id_generation(id), TICKET_ARMED),
-                          memory_order_release);
-}
-
 ust_status ticket_create(const struct ticket_owner *owner, uint32_t type, uint64_t tag,
                          uint64_t from, size_t size, struct ticket **ticket) {
     ust_system *system = owner->system;

@@ -47,7 +47,16 @@ struct ticket_owner {
 };
 
 /* The calling actor as an owner. */
-ust_status caller_as_owner(ust_system *system, struct ticket_owner *owner);
+static inline ust_status caller_as_owner(ust_system *system, struct ticket_owner *owner) {
+    struct scheduler_thread *thread = thread_in_actor(system);
+    if (!thread)
+        return refuse_plainly(UST_E_NOT_IN_ACTOR);
+    struct actor_private *priv = actor_private(system, thread->actor);
+    if (!priv)
+        return UST_E_NO_MEMORY;
+    *owner = (struct ticket_owner){.system = system, .id = thread->self, .tickets = &priv->tickets};
+    return UST_OK;
+}
 
 static inline struct ticket *ticket_at(const ust_system *system, uint64_t id) {
     return (struct ticket *)system->tickets.slots + id_index(id);
@@ -69,9 +78,6 @@ static inline bool ticket_has_fired(const ust_system *system, uint64_t id) {
 /* Makes an armed ticket whose envelope has `type`, `tag`, `from` and `size` bytes of data. */
 ust_status ticket_create(const struct ticket_owner *owner, uint32_t type, uint64_t tag,
                          uint64_t from, size_t size, struct ticket **ticket);
-/* Ends the making of a ticket: hands it out if `status` is UST_OK, and otherwise releases it. */
-ust_status ticket_issue(const struct ticket_owner *owner, struct ticket *ticket, ust_status status,
-                        ust_ticket *handle);
 
 /* An exit hook is a ticket that fires when the incarnation or inbox `owner` ends, after its stop
  * hook and before its monitors hear. Whoever has the lock of `exit_hooks` may release it, on any
@@ -84,8 +90,15 @@ ust_status exit_hook_create(const struct ticket_owner *owner, struct list *exit_
 struct envelope *ticket_try_fire(ust_system *system, uint64_t id);
 void ticket_fire(ust_system *system, uint64_t id, ust_status status);
 
-/* For the owner. */
-void ticket_arm(struct ticket *ticket, uint64_t id);
+/* The rest is for the owner. */
+static inline void ticket_arm(struct ticket *ticket, uint64_t id) {
+    INVARIANT(ticket->state == id_make(id_generation(id), TICKET_FREE) ||
+              ticket->state == id_make(id_generation(id), TICKET_FIRED));
+    /* Releases the envelope to ticket_try_fire. */
+    atomic_store_explicit(&ticket->state, id_make(id_generation(id), TICKET_ARMED),
+                          memory_order_release);
+}
+
 ust_status ticket_cancel(const struct ticket_owner *owner, ust_ticket ticket);
 void ticket_release(ust_system *system, struct list *tickets, struct ticket *ticket);
 /* As ticket_release, and tells its hook whether its envelope has reached the owner. */
@@ -93,5 +106,15 @@ void ticket_end(ust_system *system, struct list *tickets, struct ticket *ticket,
 void ticket_release_all(ust_system *system, struct list *tickets);
 /* Takes over a handled envelope: arms its ticket again if that repeats, and otherwise ends both. */
 void ticket_delivered(ust_system *system, struct list *tickets, struct envelope *envelope);
+
+/* Ends the making of a ticket: hands it out if `status` is UST_OK, and otherwise releases it. */
+static inline ust_status ticket_issue(const struct ticket_owner *owner, struct ticket *ticket,
+                                      ust_status status, ust_ticket *handle) {
+    if (status)
+        ticket_release(owner->system, owner->tickets, ticket);
+    else if (handle)
+        *handle = (ust_ticket){owner->system->id, ticket_id(owner->system, ticket)};
+    return status;
+}
 
 #endif

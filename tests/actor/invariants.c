@@ -50,7 +50,7 @@ static void arm_twice(void) {
 Test(invariants, a_violation_aborts_and_names_its_place_and_condition) {
     expect_abort(suspend_nobody, "actor/core/slot.h:", "life_may_follow");
     expect_abort(consume_twice, "actor/core/slot.h:", "has_consumer");
-    expect_abort(arm_twice, "actor/ticket/ticket.c:", "TICKET_FIRED");
+    expect_abort(arm_twice, "actor/ticket/ticket.h:", "TICKET_FIRED");
 }
 #else
 Test(invariants, the_condition_is_not_evaluated) {
