@@ -83,9 +83,11 @@ ust_status job_check(const ust_job *given, struct checked_job *checked) {
 
 /* Of an array that has been checked. */
 HOT_INLINE void copy_element(const void *array, size_t index, void *into, size_t size) {
-    const void *element = element_of(array, index, into, size);
-    if (element && element != into)
+    const size_t *element = (const size_t *)((const char *)array + index * *(const size_t *)array);
+    if (LIKELY(*element == size))
         memcpy(into, element, size);
+    else
+        (void)options_read(into, size, element);
     memcpy(into, &size, sizeof size);
 }
 

@@ -4,6 +4,7 @@
 
 #include "actor/api/spawn.h"
 #include "base/clock.h"
+#include "gpu/failure.h"
 #include "services/device_pool/catch_up.h"
 #include "services/device_pool/placement.h"
 #include "services/device_pool/transfer.h"
@@ -21,14 +22,12 @@ static ust_status start(ust_device_pool *pool, struct task *task) {
 ust_status pool_enter(ust_device_pool *pool, ust_address address) {
     if (!pool)
         return refuse(UST_E_INVALID, "the pool is NULL");
-    uint64_t word = 0;
     pool_lock(pool);
     if (pool->phase != POOL_OPEN)
         return pool_leave(pool, refuse_plainly(UST_E_SHUTDOWN));
     members_look(pool);
     catch_up(pool);
-    ust_status status =
-        address.actor.system ? actor_check(pool->system, address.actor, &word) : UST_OK;
+    ust_status status = address.actor.system ? address_check(pool->system, address) : UST_OK;
     return status ? pool_leave(pool, status) : UST_OK;
 }
 

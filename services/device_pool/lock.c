@@ -15,7 +15,8 @@ void pool_unlock(ust_device_pool *pool) {
     pthread_mutex_unlock(&pool->lock);
     LIST_EACH (each, &freed, struct freed, node)
         each->destroy(pool, each);
-    envelopes_post(pool->system, &completions);
+    for (struct message *each; (each = message_queue_shift(&completions));)
+        envelope_post_counted(pool->system, OWNER(each, struct envelope, header));
     if (has_room)
         room_announce(&pool->room, pool->system);
     if (wakes)

@@ -11,21 +11,38 @@ static bool has_choice(const struct task *task) {
     return !task->for_all && task->allowed & (task->allowed - 1);
 }
 
-/* A job that writes to a sealed buffer of the pool writes to no other kind. */
+/* Restores the stale replicas that the job overwrites, or else `all` that it names. That fails for
+ * one that an ECC error has spoiled, which is given up and will be made anew. Returns whether the
+ * member still has them all. */
+static bool restore_replicas(ust_device_pool *pool, const struct task *task, uint32_t index,
+                             bool all) {
+    bool intact = true;
+    for (const struct task_use *use = task->uses; use < task->uses + task->use_count; use++) {
+        struct pooled *sealed = use->resource;
+        if (sealed->kind != POOLED_SEALED ||
+            !(sealed->stale & member_bit(index) ? use_overwrites(use) : all))
+            continue;
+        ust_buffer replica = {pool->members[index].id, sealed->ids[index]};
+        pool_unlock(pool);
+        ust_status status = ust_buffer_restore(pool->members[index].device, replica);
+        pool_lock(pool);
+        if (status == UST_E_STALE && sealed->held & member_bit(index) &&
+            sealed->ids[index] == replica.id) {
+            sealed->held &= ~member_bit(index);
+            sealed->tried &= ~member_bit(index);
+            sealed->stale |= member_bit(index);
+            pooled_mark_changed(pool, sealed);
+        }
+        intact &= status != UST_E_STALE;
+    }
+    return intact;
+}
+
+/* UST_E_FULL means that the task is to be placed again. */
 static ust_status submit(ust_device_pool *pool, struct task *task, uint32_t index) {
     struct member *member = &pool->members[index];
-    ust_status status = UST_OK;
-    for (const struct task_use *use = task->uses; !status && use < task->uses + task->use_count;
-         use++) {
-        if (use->resource->stale & member_bit(index) && use_overwrites(use)) {
-            ust_buffer replica = {member->id, use->resource->ids[index]};
-            pool_unlock(pool);
-            status = ust_buffer_restore(member->device, replica);
-            pool_lock(pool);
-        }
-    }
-    if (status)
-        return status;
+    if (!restore_replicas(pool, task, index, false))
+        return UST_E_FULL;
     for (const struct patch *patch = task->patches; patch < task->patches + task->patch_count;
          patch++) {
         *patch->device = member->id;
@@ -36,14 +53,17 @@ static ust_status submit(ust_device_pool *pool, struct task *task, uint32_t inde
     struct room_watch watch;
     pool_unlock(pool);
     room_watch_begin(&watch, UST_TO(pool->actor, index));
-    status = ust_submit(member->device, stream, task->job, address_of(pool, task, index));
+    ust_status status =
+        ust_submit(member->device, stream, task->job, address_of(pool, task, index));
     bool will_be_told = room_watch_end(&watch);
     pool_lock(pool);
+    status = status == UST_E_OVERLOADED ? UST_E_FULL : status; /* by the pool's unread answers */
     if (status == UST_E_FULL && openings == member->openings) {
         pool->full |= member_bit(index);
         pool->polls |= !will_be_told;
     }
-    return status;
+    return status == UST_E_STALE && !restore_replicas(pool, task, index, true) ? UST_E_FULL
+                                                                               : status;
 }
 
 /* It counts as asked first, since the answer may come before the lock is taken again. */
@@ -73,7 +93,7 @@ static member_set meeting(const ust_device_pool *pool, const struct task_use *us
     if (resource->kind == POOLED_OWN || (task->kind == TASK_CREATION && use == task->uses))
         return pool->everyone;
     member_set current = use_overwrites(use) ? pool->everyone : ~resource->stale;
-    if (!expected)
+    if (!expected || (resource->kind == POOLED_SEALED && task->parent && task->parent->catches_up))
         return resource->held & current;
     bool resyncs = task->kind != TASK_FILL && !task->parent;
     return pooled_expected_on(pool, resource, resyncs) & (resyncs ? pool->everyone : current);
@@ -102,8 +122,8 @@ static ust_status wait_or_refuse(ust_device_pool *pool, struct task *task, membe
         if (resource->refused)
             return refuse_plainly(resource->refused);
         if (resource->stale == pool->everyone && !use_overwrites(&task->uses[i]))
-            return refuse(UST_E_SUSPECT,
-                          "a fill of the sealed buffer was cut short on every member");
+            return refuse(UST_E_SUSPECT, "on every member, a fill of the sealed buffer was cut "
+                                         "short or its memory had an error");
     }
     return members_refusal(pool, task->allowed);
 }
@@ -282,8 +302,8 @@ void placement_on_answer(ust_device_pool *pool, uint64_t tag, const ust_completi
     if (!task || !(task->unanswered & bit))
         return;
     task->unanswered &= ~bit;
-    bool moves =
-        has_choice(task) && answer->outcome == UST_NOT_STARTED && result != RESULT_NOT_STARTED;
+    bool moves = has_choice(task) && answer->outcome == UST_NOT_STARTED &&
+                 (result != RESULT_NOT_STARTED || answer->status == UST_E_STALE);
     bool is_owed = gone && task->done && task->job && task->job->warm_up; /* until it is revived */
     pool->health_changed |= is_owed;
     if (moves || is_owed) {

@@ -31,7 +31,7 @@ struct task *task_allocate(const ust_device_pool *pool, enum task_kind kind, siz
                           .parent = parent,
                           .patches = (struct patch *)(task->uses + uses)};
     task->job = job ? job_copy(job, task->patches + uses) : NULL;
-    size_t room = kind == TASK_CREATION ? CREATION_ROOM : JOB_ROOM;
+    size_t room = kind == TASK_CREATION ? CREATION_ROOM : kind == TASK_MARKER ? 0 : JOB_ROOM;
     if (!completion_create(pool->system, task->silent ? UST_TO(pool->actor, 0) : address,
                            (parent ? parent : task)->silent ? 0 : room, &task->completion))
         return task;
@@ -174,10 +174,11 @@ void task_move(ust_device_pool *pool, struct task *task, enum task_state state,
     if (task->queue)
         list_remove(task->queue, &task->queued);
     task->state = state;
-    task->queue = state == TASK_RUNNABLE   ? &pool->runnable
-                  : state == TASK_FINISHED ? &pool->finished
-                                           : queue;
-    pool->has_work |= task->queue != queue;
+    if (state == TASK_RUNNABLE || state == TASK_FINISHED) {
+        queue = state == TASK_RUNNABLE ? &pool->runnable : &pool->finished;
+        pool->has_work = true;
+    }
+    task->queue = queue;
     if (task->queue)
         list_insert(task->queue, state == TASK_WAITING ? place_in(queue, task->entry.hash) : NULL,
                     &task->queued);

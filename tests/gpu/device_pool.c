@@ -145,6 +145,18 @@ HOST_TEST(a_pool_waits_for_room_on_a_member_that_is_full_of_others_jobs) {
     assert_done(waiting);
 }
 
+HOST_TEST(a_pool_refuses_requests_for_a_receiver_that_reads_no_completions) {
+    fixture_start_with(UST_SYSTEM(.threads = 2, .max_queued_bytes = 1 << 20));
+    open_pool(1, UST_DEVICE_POOL());
+    ust_inbox *deaf = NULL;
+    assert_ok(ust_inbox_open(sys, &deaf));
+    ust_status status = UST_OK;
+    for (ust_duration until = ust_now() + PATIENCE; !status && ust_now() < until;)
+        status = ust_device_pool_after_all(pool, UST_TO(ust_inbox_actor(deaf), 0));
+    expect_status(status, UST_E_OVERLOADED);
+    assert_done(OFFER());
+}
+
 static _Atomic uint32_t offers;
 
 static ust_status offer_batch(void *context, const ust_batch *batch) {

@@ -7,7 +7,7 @@
 
 #include "base/compiler.h"
 #include "gpu/mock/card.h"
-#include "gpu/rig/cue.h"
+#include "gpu/rig/crew.h"
 
 enum { CONTAINED = 226, MIB = 1 << 20 };
 
@@ -92,6 +92,19 @@ MOCK_TEST(after_an_ecc_error_durable_buffers_must_be_made_anew) {
     cr_expect_geq(record_of(later)->read_at - record_of(reader)->read_at, (uint64_t)2 * MIB,
                   "it is in the spoiled slab");
     wait_until(logged("must be made anew"));
+}
+
+MOCK_TEST(a_pool_makes_a_replica_anew_after_an_ecc_error) {
+    open_pool(2, UST_DEVICE_POOL(.ordinals = (uint32_t[]){0, 0}, .placement = UST_ROUND_ROBIN));
+    ust_buffer sealed = pool_word(UST_MEMORY_SEALED, 7);
+    ust_buffer own = own_buffer(0, UST_MEMORY_HOST, 4);
+    fail_launches(1, CUDA_ERROR_ECC_UNCORRECTABLE);
+    assert_done(OFFER(.to = own, .idempotent = true));
+    expect_number(info_of(0).driver_error, CUDA_ERROR_ECC_UNCORRECTABLE);
+    for (int i = 0; i < 2; i++)
+        assert_done(OFFER(.from = sealed));
+    assert_done(pool_copy(COPY(.to = own, .from = sealed, .size = 4)));
+    expect_number(*(uint32_t *)data_of(own), 7);
 }
 
 MOCK_TEST(a_job_that_read_spoiled_memory_is_not_replayed_on_it) {
