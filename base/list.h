@@ -45,6 +45,17 @@ static inline void list_prepend(struct list *list, struct node *node) {
     list_insert(list, list->first, node);
 }
 
+/* The search begins at `near`, or for NULL at the front. */
+static inline void list_insert_sorted(struct list *list, struct node *near, struct node *node,
+                                      bool (*precedes)(const struct node *, const struct node *)) {
+    struct node *before = near ? near : list->first;
+    while (before && before->prev && precedes(node, before->prev))
+        before = before->prev;
+    while (before && precedes(before, node))
+        before = before->next;
+    list_insert(list, before, node);
+}
+
 static inline void list_remove(struct list *list, struct node *node) {
     *(node->prev ? &node->prev->next : &list->first) = node->next;
     *(node->next ? &node->next->prev : &list->last) = node->prev;

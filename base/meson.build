@@ -1,5 +1,6 @@
 base_sources = files(
   'clock.c',
+  'descriptor.c',
   'event_count.c',
   'hash.c',
   'heap.c',

@@ -7,7 +7,7 @@
 
 #include "actor/core/registry.h"
 #include "actor/run/maintenance.h"
-#include "gpu/device.h"
+#include "gpu/api/device.h"
 
 #define NO_ACTOR UINT32_MAX
 
@@ -103,16 +103,11 @@ static void read_thread(ust_snapshot *snapshot, struct scheduler_thread *thread)
 }
 
 static bool read_pools(ust_device *device, struct device_entry *entry) {
-    ust_buffer_pool_info ignored;
-    for (ust_buffer_pool pool = {0}; buffer_pool_next(device, &pool, &ignored);)
-        entry->pool_count++;
-    if (!(entry->pools =
-              heap_alloc(&device->system->heap, entry->pool_count * sizeof *entry->pools)))
+    size_t room = leases_report_all(&device->resources, NULL, 0);
+    if (!(entry->pools = heap_alloc(core_heap(&device->core), room * sizeof *entry->pools)))
         return false;
-    ust_buffer_pool pool = {0};
-    for (size_t i = 0;
-         i < entry->pool_count && buffer_pool_next(device, &pool, &entry->pools[i].info); i++)
-        entry->pools[i].pool = pool;
+    size_t count = leases_report_all(&device->resources, entry->pools, room);
+    entry->pool_count = MIN(count, room);
     return true;
 }
 
@@ -123,24 +118,24 @@ static void set_role(const ust_snapshot *snapshot, uint64_t id, ust_actor_role r
 }
 
 static bool read_device(ust_device *device, ust_snapshot *snapshot) {
-    bool read = true;
-    device_lock(device);
-    set_role(snapshot, device->actor.id, UST_ROLE_DEVICE);
-    set_role(snapshot, device->context_nudge.actor, UST_ROLE_CONTEXT);
+    /* With no actor here, it has ended, or has opened since the actors were read. */
+    const ust_actor_info *own = find(snapshot, device->core.actor.id);
+    if (!own)
+        return true;
+    struct device_actors actors = device_actors(device);
+    set_role(snapshot, actors.device, UST_ROLE_DEVICE);
+    set_role(snapshot, actors.context, UST_ROLE_CONTEXT);
     for (size_t i = 0; i < LANES; i++)
-        set_role(snapshot, device->lanes[i].nudge.actor, UST_ROLE_STREAM);
-    /* With no actor here, it has opened since the actors were read. */
-    const ust_actor_info *own = find(snapshot, device->actor.id);
-    if (own && device->info.ready_at && device->phase != DEVICE_CLOSED) {
-        struct device_entry *entry = &snapshot->devices[snapshot->device_count++];
-        entry->number = device->attachment.number;
-        entry->actor = device->actor;
-        entry->info = health_info(device);
-        memcpy(entry->name, own->name, strlen(own->name));
-        read = read_pools(device, entry);
-    }
-    device_unlock(device);
-    return read;
+        set_role(snapshot, actors.streams[i], UST_ROLE_STREAM);
+    ust_device_info info = health_info(&device->health);
+    if (!info.ready_at || device->core.phase == DEVICE_CLOSED)
+        return true;
+    struct device_entry *entry = &snapshot->devices[snapshot->device_count++];
+    entry->number = device->attachment.number;
+    entry->actor = device->core.actor;
+    entry->info = info;
+    memcpy(entry->name, own->name, strlen(own->name));
+    return read_pools(device, entry);
 }
 
 static bool read_devices(ust_system *system, ust_snapshot *snapshot) {

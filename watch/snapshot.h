@@ -2,13 +2,9 @@
 #ifndef WATCH_SNAPSHOT_H
 #define WATCH_SNAPSHOT_H
 
+#include "gpu/resource/lease.h"
 #include "watch/labels.h"
 #include "watch/text.h"
-
-struct pool_entry {
-    ust_buffer_pool pool;
-    ust_buffer_pool_info info;
-};
 
 struct device_entry {
     size_t number; /* among all that the system has had, so it does not change */
@@ -16,7 +12,7 @@ struct device_entry {
     char name[UST_MAX_NAME + 1]; /* its DeviceActor's */
     ust_device_info info;
     size_t pool_count;
-    struct pool_entry *pools;
+    struct pool_report *pools;
 };
 
 struct ust_snapshot {

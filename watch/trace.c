@@ -11,7 +11,8 @@
 #include <understudy/trace.h>
 
 #include "actor/core/registry.h"
-#include "gpu/device.h"
+#include "gpu/api/device.h"
+#include "gpu/core/trace.h"
 #include "watch/labels.h"
 #include "watch/text.h"
 
@@ -19,7 +20,7 @@ enum { DEFAULT_EVENTS = 1 << 16, FLUSH_AT = 1 << 16, HANDLERS = 1, FIRST_DEVICE 
 
 /* A device's actors, which have no names of their own. */
 struct cast {
-    uint64_t device, supervisor, context, streams[LANES];
+    struct device_actors actors;
     uint64_t tracks; /* a bit for each that has been named */
     ust_duration ends[TRACKS];
 };
@@ -89,11 +90,11 @@ static void add_actor_name(struct writer *writer, const struct event *event) {
     const char *role = NULL;
     for (const struct cast *cast = writer->casts; cast < writer->casts + writer->device_count;
          cast++) {
-        role = event->actor == cast->device ? "DeviceActor" : role;
-        role = event->actor == cast->supervisor ? "context supervisor" : role;
-        role = event->actor == cast->context ? "ContextActor" : role;
+        role = event->actor == cast->actors.device ? "DeviceActor" : role;
+        role = event->actor == cast->actors.supervisor ? "context supervisor" : role;
+        role = event->actor == cast->actors.context ? "ContextActor" : role;
         for (size_t i = 0; i < LANES; i++)
-            role = event->actor == cast->streams[i] ? "KernelActor" : role;
+            role = event->actor == cast->actors.streams[i] ? "KernelActor" : role;
     }
     if (event->name || role)
         text_quote(&writer->text, UST_FORMAT_JSON, event->name ? event->name : role);
@@ -136,7 +137,7 @@ static void name_track(struct text *text, size_t process, uint32_t track) {
 static void add_device_event(struct writer *writer, const struct event *event) {
     struct text *text = &writer->text;
     struct cast *cast = writer->casts;
-    while (cast < writer->casts + writer->device_count && cast->device != event->actor)
+    while (cast < writer->casts + writer->device_count && cast->actors.device != event->actor)
         cast++;
     if (cast == writer->casts + writer->device_count)
         return;
@@ -207,15 +208,10 @@ static void add_devices(struct writer *writer) {
 
 static void add_cast(struct writer *writer, ust_device *device, size_t place) {
     struct cast *cast = &writer->casts[place];
-    char name[sizeof device->info.name + 32];
-    device_lock(device);
-    snprintf(name, sizeof name, "device %zu: %s", device->attachment.number, device->info.name);
-    cast->device = device->actor.id;
-    cast->supervisor = device->supervisor.id;
-    cast->context = device->context_nudge.actor;
-    for (size_t i = 0; i < LANES; i++)
-        cast->streams[i] = device->lanes[i].nudge.actor;
-    device_unlock(device);
+    ust_device_info info = health_info(&device->health);
+    char name[sizeof info.name + 32];
+    snprintf(name, sizeof name, "device %zu: %s", device->attachment.number, info.name);
+    cast->actors = device_actors(device);
     begin_naming(&writer->text, "process", FIRST_DEVICE + place, 0);
     text_quote(&writer->text, UST_FORMAT_JSON, name);
     text_add(&writer->text, "}}");

@@ -49,7 +49,7 @@ static void add_device(const struct device_entry *device, uint32_t level, struct
         text_status(text, info->cause);
     }
     text_add(text, "\n");
-    for (const struct pool_entry *pool = device->pools; pool < device->pools + device->pool_count;
+    for (const struct pool_report *pool = device->pools; pool < device->pools + device->pool_count;
          pool++) {
         indent(text, level);
         text_add(text,

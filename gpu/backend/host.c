@@ -7,11 +7,11 @@
 #include <understudy/host_kernel.h>
 
 #include "base/compiler.h"
+#include "base/descriptor.h"
 #include "base/machine.h"
 #include "gpu/backend/crash.h"
 #include "gpu/backend/host_context.h"
 #include "gpu/backend/library.h"
-#include "gpu/ipc/descriptor.h"
 
 /* The limits are a current card's, so that a shape which runs here runs there. */
 enum { MAX_THREADS = 1024, MAX_SHARED = 227 << 10, ALIGNMENT = 256 };

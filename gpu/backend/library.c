@@ -10,10 +10,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/descriptor.h"
 #include "base/fd.h"
 #include "gpu/backend/backend.h"
 #include "gpu/backend/unique.h"
-#include "gpu/ipc/descriptor.h"
 
 struct library {
     void *handle;

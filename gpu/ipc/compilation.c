@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/descriptor.h"
 #include "base/fd.h"
 #include "gpu/ipc/compiler_log.h"
-#include "gpu/ipc/descriptor.h"
 
 /* Compilers skip it in a file, but not in a string or behind a #line. */
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"

@@ -2,7 +2,7 @@
 #ifndef GPU_IPC_COMPILER_LOG_H
 #define GPU_IPC_COMPILER_LOG_H
 
-#include "gpu/protocol.h"
+#include "gpu/ipc/protocol.h"
 
 struct log_text {
     size_t size;

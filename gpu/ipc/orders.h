@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-#include "gpu/protocol.h"
+#include "gpu/ipc/protocol.h"
 
 enum {
     MAX_PLACES = 16,

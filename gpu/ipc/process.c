@@ -7,10 +7,9 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include "base/descriptor.h"
 #include "base/fd.h"
 #include "base/thread.h"
-#include "gpu/ipc/descriptor.h"
-#include "gpu/worker/server.h"
 
 enum {
     DYING_WORKERS = 2, /* that have places beside the active worker and the standbys */
@@ -100,13 +99,15 @@ static ust_status take_place(struct processes *all, struct process **taken, char
 }
 
 ust_status processes_open(struct processes *all, struct heap *heap,
-                          const ust_device_options *options, char *why) {
+                          const ust_device_options *options, void *(*thread_main)(void *channel),
+                          char *why) {
     struct spawner *spawner = &all->spawner;
     *all = (struct processes){.spawner = {.heap = heap,
                                           .backend = options->backend,
                                           .socket = -1,
                                           .asking = PTHREAD_MUTEX_INITIALIZER},
-                              .in_process = options->in_process};
+                              .in_process = options->in_process,
+                              .thread_main = thread_main};
     uint32_t reserved = all->in_process ? 0 : 1 + (uint32_t)options->standbys + DYING_WORKERS;
     for (uint32_t i = 0; i < MAX_PLACES; i++)
         all->places[i] =
@@ -133,20 +134,12 @@ void processes_close(struct processes *all) {
 
 /* ---- Workers ---- */
 
-static void *run_thread(void *argument) {
-    struct channel *channel = argument;
-    int socket = channel->thread_socket;
-    server_run(socket, channel, &cuda_backend, &host_backend);
-    close(socket);
-    return NULL;
-}
-
 /* The spawner clears the channel now, and the worker touches nothing before it is greeted. */
 static ust_status start_in(struct process *process, char *why) {
     process->channel = &process->place->channel;
     if (process->all->in_process) {
-        process->has_thread =
-            !thread_start(&process->thread, "ust-worker", 0, run_thread, process->channel);
+        process->has_thread = !thread_start(&process->thread, "ust-worker", 0,
+                                            process->all->thread_main, process->channel);
         return process->has_thread ? UST_OK
                                    : explain(why, UST_E_THREAD, "cannot start the worker's thread");
     }

@@ -32,6 +32,7 @@ struct processes {
      * made at a failover would need a descriptor. */
     int news;
     bool in_process;
+    void *(*thread_main)(void *channel); /* the worker, if it is in process */
     struct process places[MAX_PLACES];
 };
 
@@ -39,7 +40,8 @@ struct processes {
  * Starts the spawner, but for a device in process, and makes the places that failovers need. Blocks
  * until the program answers. Close it even if this fails; closing twice is harmless. */
 ust_status processes_open(struct processes *all, struct heap *heap,
-                          const ust_device_options *options, char *why);
+                          const ust_device_options *options, void *(*thread_main)(void *channel),
+                          char *why);
 /* After every worker's release. */
 void processes_close(struct processes *all);
 

@@ -10,9 +10,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/descriptor.h"
 #include "base/fd.h"
-#include "gpu/ipc/descriptor.h"
-#include "gpu/protocol.h"
+#include "gpu/ipc/protocol.h"
 #include "worker_places.h"
 
 #define PROGRAM "understudy-worker"

@@ -7,8 +7,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/descriptor.h"
 #include "base/fd.h"
-#include "gpu/ipc/descriptor.h"
 
 /* Waits are counted in ticks, so time in which the program was frozen is no part of them. */
 enum {

@@ -16,8 +16,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "base/descriptor.h"
 #include "base/fd.h"
-#include "gpu/ipc/descriptor.h"
 #include "gpu/ipc/orders.h"
 
 enum {

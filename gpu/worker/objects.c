@@ -5,10 +5,10 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include "base/descriptor.h"
 #include "base/fd.h"
 #include "gpu/backend/crash.h"
 #include "gpu/backend/variables.h"
-#include "gpu/ipc/descriptor.h"
 #include "gpu/worker/server.h"
 
 enum { WARM_BYTES = 256 };
@@ -208,7 +208,8 @@ static void answer(struct server *server, const struct request *request, int fd)
     int made = -1;
     int raw = 0;
     if (request->kind == RESOURCE_NONE) {
-        drop(server, &server->objects[request->slot]);
+        if (request->slot < server->object_count) /* it may never have had a withdrawn one */
+            drop(server, &server->objects[request->slot]);
     } else if ((raw = create(server, request, fd, &made, &response)) &&
                request->kind != RESOURCE_KERNEL && deferred_release(server)) {
         fd_close(&made);

@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 
+#include "base/descriptor.h"
 #include "base/fd.h"
 #include "base/machine.h"
 #include "base/thread.h"
 #include "gpu/backend/crash.h"
-#include "gpu/ipc/descriptor.h"
 #include "gpu/ipc/orders.h"
 #include "gpu/worker/server.h"
 

@@ -8,9 +8,9 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "base/descriptor.h"
 #include "base/machine.h"
 #include "gpu/backend/crash.h"
-#include "gpu/ipc/descriptor.h"
 
 #define QUERY_WHEN_STILL \
     UST_US(50) /* a query costs microseconds, which a short kernel would feel */
@@ -92,12 +92,12 @@ void server_report_corruption(struct server *server) {
 }
 
 /* Whether it is the `place`th of the batch that is due. */
-static bool is_next(const struct server *server, const struct wire_job *job, uint32_t place,
-                    uint64_t available) {
+static bool is_next(const struct server *server, size_t index, const struct wire_job *job,
+                    uint32_t place, uint64_t available) {
     if (!job->size || job->size > available)
         return false;
     return (job->lane == LANE_PADDING && !place) ||
-           (job->lane < LANES && job->number == server->lanes[job->lane].issued + 1 + place);
+           (job->lane == index && job->number == server->lanes[index].issued + 1 + place);
 }
 
 static bool is_batch_length(uint32_t count) {
@@ -111,18 +111,20 @@ static void show_order_to_sanitizer(const struct server *server) {
         (void)atomic_load(&server->channel->counters[__builtin_ctzll(left)].finished);
 }
 
-static bool take_batch(struct server *server, uint64_t *read) {
+static bool take_batch(struct server *server, size_t index) {
     struct channel *channel = server->channel;
+    uint64_t *read = &server->lanes[index].ring_read;
     /* Acquires the records from the parent's store. */
-    uint64_t written = atomic_load_explicit(&channel->ring_written, memory_order_acquire);
+    uint64_t written =
+        atomic_load_explicit(&channel->lanes[index].ring_written, memory_order_acquire);
     if (written == *read)
         return false;
     show_order_to_sanitizer(server);
     const struct wire_job *jobs[LONGEST_GRAPH];
     uint32_t count = 1;
     for (uint32_t i = 0; i < count; i++) {
-        jobs[i] = (const struct wire_job *)&channel->ring[*read % JOB_RING];
-        if (written - *read > JOB_RING || !is_next(server, jobs[i], i, written - *read) ||
+        jobs[i] = (const struct wire_job *)&channel->rings[index][*read % JOB_RING];
+        if (written - *read > JOB_RING || !is_next(server, index, jobs[i], i, written - *read) ||
             (!i && jobs[0]->lane != LANE_PADDING && !is_batch_length(count = jobs[0]->batch))) {
             server_report_corruption(server);
             return false;
@@ -131,8 +133,15 @@ static bool take_batch(struct server *server, uint64_t *read) {
     }
     if (jobs[0]->lane != LANE_PADDING)
         execute_batch(server, jobs, count);
-    atomic_store_explicit(&channel->ring_read, *read, memory_order_release); /* frees their place */
     return true;
+}
+
+/* One of each lane, so that none keeps the others waiting. */
+static bool take_batches(struct server *server) {
+    bool took = false;
+    for (size_t i = 0; i < LANES && !server->lost; i++)
+        took |= server->lanes[i].stream && take_batch(server, i);
+    return took;
 }
 
 static bool take_request(struct server *server) {
@@ -209,7 +218,6 @@ static void serve(void *context) {
     struct server *server = context;
     struct channel *channel = server->channel;
     bool crowded = machine_is_crowded();
-    uint64_t read = 0;
     ust_duration active_at = 0;
     ust_duration queried_at = 0;
     for (;;) {
@@ -222,7 +230,7 @@ static void serve(void *context) {
         }
         bool was_busy = server->busy_lanes;
         bool active = take_request(server);
-        active |= !server->lost && take_batch(server, &read);
+        active |= take_batches(server);
         active |= follow_counters(server);
         ust_duration now = clock_now();
         atomic_store_explicit(&channel->looped_at, now, memory_order_relaxed);
@@ -253,4 +261,11 @@ int server_run(int socket, struct channel *channel, const struct backend_ops *cu
     if (channel) /* a process just ends */
         server_close(&server);
     return opened ? 0 : 1;
+}
+
+void *server_run_thread(void *channel) {
+    int socket = ((struct channel *)channel)->thread_socket;
+    server_run(socket, channel, &cuda_backend, &host_backend);
+    close(socket);
+    return NULL;
 }

@@ -2,7 +2,7 @@
 #ifndef GPU_WORKER_SERVER_H
 #define GPU_WORKER_SERVER_H
 
-#include "gpu/protocol.h"
+#include "gpu/ipc/protocol.h"
 
 /* What a slot of the parent's table is in this worker. */
 struct object {
@@ -27,6 +27,7 @@ struct server_lane {
         *graphs[GRAPH_LENGTHS]; /* each is made on first need, as are the next two */
     struct notifier *notifier;
     struct stopwatch *stopwatch;
+    uint64_t ring_read;
     uint64_t issued, seen; /* numbers of jobs */
     bool holds_scratch;    /* freed memory goes back to the card only at a synchronize */
 };
@@ -88,6 +89,8 @@ static inline void server_mark_hook(const struct server *server, bool inside) {
  * the exit status. */
 int server_run(int socket, struct channel *channel, const struct backend_ops *cuda,
                const struct backend_ops *host);
+/* The same as a thread of the program, whose socket is in the channel. */
+void *server_run_thread(void *channel);
 
 /* opening.c */
 bool server_open(struct server *server, const struct backend_ops *cuda,

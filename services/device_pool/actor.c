@@ -4,7 +4,7 @@
 
 #include "actor/api/spawn.h"
 #include "base/clock.h"
-#include "gpu/failure.h"
+#include "gpu/job/completion.h"
 #include "services/device_pool/catch_up.h"
 #include "services/device_pool/placement.h"
 #include "services/device_pool/transfer.h"

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/thread.h"
-#include "gpu/device.h"
+#include "gpu/api/device.h"
 #include "services/device_pool/actor.h"
 
 enum { LINE = 1024 };
@@ -159,7 +159,7 @@ static ust_status create(ust_system *system, struct plan *plan, ust_device_pool 
         heap_zalloc(&system->heap, sizeof *pool + plan->count * sizeof(struct member));
     if (!pool)
         return UST_E_NO_MEMORY;
-    const ust_device_options *each = &plan->openers[0].device->options; /* with the defaults */
+    const ust_device_options *each = &plan->openers[0].device->core.options; /* with the defaults */
     pool->attachment.destroy = destroy;
     pool->attachment.is_unused = is_unused;
     pool->system = system;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/assert.h"
-#include "gpu/failure.h"
+#include "gpu/job/completion.h"
 
 enum {
     JOB_ROOM = UST_MAX_KERNEL_NAME + 1 + 2 * CAUSE_SIZE,

@@ -222,7 +222,7 @@ ACCIDENT_TEST(a_destructor_that_ends_its_worker_costs_no_job) {
 
 static void expect_withdrawn(void) {
     assert_result(act_on(0, NO_ACCIDENT, true), UST_NOT_STARTED, UST_E_FAULT);
-    expect_number(logged("withdrawn"), 1);
+    wait_until(logged("withdrawn") == 1);
     await_standbys(1);
     fail_over();
     assert_done(PLAY(.idempotent = true));

@@ -1,5 +1,5 @@
 /* A stray write lands in the memory that a worker shares with the program. */
-#include "gpu/protocol.h"
+#include "gpu/ipc/protocol.h"
 #include "gpu/rig/cue.h"
 
 #define FIELD(name) \
@@ -7,9 +7,9 @@
 
 static const struct region {
     size_t offset, size;
-} regions[] = {{0, sizeof(struct channel)},
+} regions[] = {{0, offsetof(struct channel, rings[STREAMS + 1])},
                FIELD(counters),
-               FIELD(ring_written),
+               FIELD(lanes[1].ring_written),
                FIELD(doorbell),
                FIELD(requests_sent),
                FIELD(dismissed),
@@ -17,11 +17,10 @@ static const struct region {
                FIELD(worker_asleep),
                FIELD(alive),
                FIELD(faulted),
-               FIELD(ring_read),
                FIELD(looped_at),
                FIELD(lanes),
                FIELD(lanes[1].cells),
-               FIELD(ring)};
+               FIELD(rings[1])};
 
 static void scribble_among_jobs(struct garbage garbage) {
     uint64_t running = HOLD(.idempotent = true);

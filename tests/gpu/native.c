@@ -208,7 +208,7 @@ HOST_TEST(a_warm_up_that_crashes_when_repeated_costs_one_standby) {
     wait_until(info().workers_started > 2);
     await_standbys(1);
     expect_number(info().workers_started, 3);
-    expect_number(logged("warm-up hook"), 1);
+    wait_until(logged("warm-up hook") == 1);
     expect_unharmed();
 
     diary->in_later_warm_up = RETURN;

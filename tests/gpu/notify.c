@@ -1,7 +1,7 @@
 /* The ways in which a worker learns of completions. The counter is what every other test uses. */
 #include <stdio.h>
 
-#include "gpu/protocol.h"
+#include "gpu/ipc/protocol.h"
 #include "gpu/rig/cue.h"
 #include "gpu/rig/sabotage.h"
 

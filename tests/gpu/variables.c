@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/compiler.h"
-#include "gpu/ipc/descriptor.h"
+#include "base/descriptor.h"
 #include "gpu/rig/files.h"
 #include "support/check.h"
 

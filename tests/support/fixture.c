@@ -17,9 +17,11 @@ static size_t line_count;
 static struct dead_letter letters[DEAD_LETTERS_KEPT];
 static size_t letter_count;
 
+static void (*own_log)(void *context, ust_log_level level, const char *line);
+
 static void record_line(void *context, ust_log_level level, const char *line) {
-    (void)context;
-    (void)level;
+    if (own_log)
+        own_log(context, level, line);
     pthread_mutex_lock(&lock);
     strncpy(lines[line_count++ % LINES_KEPT], line, LINE_KEPT - 1);
     pthread_mutex_unlock(&lock);
@@ -50,6 +52,7 @@ void fixture_start_with(const ust_system_options *options) {
     fixture_stop();
     line_count = letter_count = 0;
     ust_system_options hooked = *options;
+    own_log = options->log;
     hooked.log = record_line;
     if (!hooked.log_level)
         hooked.log_level = UST_LOG_INFO;

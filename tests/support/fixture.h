@@ -17,7 +17,8 @@ extern ust_inbox *inbox;
 /* With two threads. */
 void fixture_start(void);
 /* Stops the fixture that runs, if any, and starts one with these options. The fixture supplies
- * `log` and, unless it is given, `dead_letter`; `log_level` defaults to UST_LOG_INFO. */
+ * `log`, which first calls one that is given, and, unless it is given, `dead_letter`; `log_level`
+ * defaults to UST_LOG_INFO. */
 void fixture_start_with(const ust_system_options *options);
 /* Destroys the system, and fails the test if a message has leaked. The record stays readable. May
  * be repeated. Criterion ignores assertions that fail in .fini, so a test whose actors assert as

@@ -7,7 +7,7 @@
 
 #include <understudy/device_pool.h>
 
-#include "gpu/device.h"
+#include "gpu/api/device.h"
 #include "gpu/rig/cue.h"
 #include "support/ledger.h"
 #include "watch/look.h"
@@ -95,11 +95,10 @@ DEVICE_TEST(a_fault_logs_the_last_operations_of_each_stream) {
     uint64_t bad = HOLD(.stream = 1, .deed = ILLEGAL_ADDRESS);
     release(bad);
     assert_result(bad, UST_FAILED, UST_E_FAULT);
-    expect_number(logged("is lost: a kernel faulted"), 1);
-    expect_number(logged("  stream 1 finished: zero of 3 bytes, zero of 4 bytes, zero of 5 bytes, "
-                         "zero of 6 bytes"),
-                  1);
-    expect_number(logged("  stream 2 finished: " PLAYED "; unfinished: " PLAYED), 1);
+    wait_until(logged("is lost: a kernel faulted") == 1);
+    wait_until(logged("  stream 1 finished: zero of 3 bytes, zero of 4 bytes, zero of 5 bytes, "
+                      "zero of 6 bytes") == 1);
+    wait_until(logged("  stream 2 finished: " PLAYED "; unfinished: " PLAYED) == 1);
     expect_number(logged("  stream "), 2);
 }
 
@@ -114,7 +113,7 @@ DEVICE_TEST(a_fault_logs_the_last_launches_of_a_graph) {
     assert_done(latest_tag());
     expect_number(info().jobs_coalesced, LAUNCHES);
     assert_result(PLAY(.stream = 1, .deed = TRAP), UST_FAILED, UST_E_FAULT);
-    expect_number(logged("  stream 1 finished: " PLAYED ", " PLAYED ", " PLAYED ", " PLAYED), 1);
+    wait_until(logged("  stream 1 finished: " PLAYED ", " PLAYED ", " PLAYED ", " PLAYED) == 1);
 }
 
 DEVICE_TEST(a_hang_logs_no_kernel_under_the_name_of_its_successor_and_a_kill_logs_none) {
@@ -136,8 +135,8 @@ DEVICE_TEST(a_hang_logs_no_kernel_under_the_name_of_its_successor_and_a_kill_log
     await_standbys(1);
     find_kernel("total");
     assert_result(PLAY(.hold = ALWAYS, .deadline = UST_MS(50)), UST_FAILED, UST_E_DEADLINE);
-    expect_number(logged("stream 1 finished: (freed)<<<(1,1,1), (1,1,1), 0>>>; unfinished: play"),
-                  1);
+    wait_until(logged("stream 1 finished: (freed)<<<(1,1,1), (1,1,1), 0>>>; unfinished: play") ==
+               1);
 }
 
 static int is_named_under(struct dl_phdr_info *object, size_t size, void *folder) {

@@ -1,0 +1,136 @@
+#include "gpu/device/loss.h"
+
+#include <string.h>
+
+#include "gpu/device/pause.h"
+#include "gpu/device/replication.h"
+#include "gpu/device/report.h"
+#include "gpu/device/suspects.h"
+#include "gpu/device/workers.h"
+
+#define LONGEST_REPRIEVE UST_SECONDS(1)
+
+/* Stops further claims, and takes back the unclaimed jobs. */
+static void revoke_claims(struct device_actor *device, struct lanes *lanes, size_t index) {
+    const struct lane *lane = &lanes->at[index];
+    /* The counter first, so that it cannot pass the claims that we read. */
+    lane_collect(device->streams->at[index], lanes, true);
+    uint64_t claimed = atomic_fetch_or(&lanes->channel->lanes[index].claimed, CLAIM_REVOKED);
+    if (claimed - lane->finished > lane->sent - lane->finished)
+        lanes->corrupt = true;
+    for (uint64_t unclaimed = lane->sent - claimed; unclaimed && !lanes->corrupt; unclaimed--)
+        job_take_back(device, lane_remove(lanes, index, lane->jobs.last));
+}
+
+/* Returns whether it had claimed a job of a user's. */
+static bool fence(struct device_actor *device, struct worker *worker) {
+    bool had_job = false;
+    if (worker->loss.kind == LOSS_CORRUPT)
+        worker->lanes.corrupt = true;
+    EACH_BIT (index, worker->lanes.busy) {
+        revoke_claims(device, &worker->lanes, index);
+        bool running = false;
+        LIST_EACH (job, &worker->lanes.at[index].jobs, struct job, node) {
+            running = !job->node.prev || (running && !job->wire->batch);
+            job_move(job, JOB_FENCED);
+            had_job |= job->origin == JOB_OF_USER;
+            /* Now, so that the restore hook finds it so. */
+            if (job->origin == JOB_OF_RESTORE || (!job->idempotent && running))
+                job_distrust_output(device->resources, job);
+        }
+    }
+    if (worker->lanes.corrupt)
+        worker->loss.kind = LOSS_CORRUPT;
+    return had_job;
+}
+
+static void lose_context(struct device_actor *device, struct worker *worker, bool had_job) {
+    struct health *health = device->health;
+    struct core *core = device->core;
+    struct loss *loss = &worker->loss;
+    const struct resource *making = worker->follower.making;
+    loss->at = MAX(loss->at, health->info.ready_at);
+    if (context_exists(core->context))
+        memory_lose_context(device->resources);
+    if (context_exists(core->context) && core->phase < DEVICE_CLOSING) {
+        health->info.faults++;
+        health->info.lost_at = loss->at;
+    }
+    if (core->phase < DEVICE_CLOSING) {
+        health->info.cause = device->last_cause = loss->failure.status;
+        health->info.driver_error = loss->failure.raw;
+        memcpy(health->info.driver_name, loss->failure.name, sizeof health->info.driver_name);
+    }
+    /* What a client has asked for is tried only so often, so it cannot keep the device rebuilding.
+     */
+    bool was_making =
+        core->context == CONTEXT_SERVING && making && making->state == RESOURCE_REQUESTED;
+    health->forgiven = loss->kind != LOSS_HARDWARE &&
+                       (worker->lanes.has_worked || was_making || had_job ||
+                        loss->kind == LOSS_CANCEL || loss->blames_hook || loss->blames_thread);
+    health->failure = loss->failure;
+    /* The driver would end this process before it starts another, and even the signal takes time. A
+     * faulted worker runs no kernel and its jobs are fenced, so it can wait for its successor. */
+    if (context_exists(core->context) && loss->kind == LOSS_FAULT && !core->options.in_process &&
+        !loss->crashed && !loss->strikes && !device->exclusive)
+        loss->spared_until = clock_deadline(LONGEST_REPRIEVE);
+    device->streams->active = NULL;
+    core->context = CONTEXT_LOST;
+}
+
+static void back_off(struct device_actor *device) {
+    enum { MOST_DOUBLINGS = 9 };
+    uint32_t doublings = MIN(device->standby_failures, MOST_DOUBLINGS);
+    device->refill_at = clock_now() + (device->standby_failures ? UST_MS(10) << doublings : 0);
+    device->standby_failures++;
+}
+
+/* What it means for memory and for the context, as one change of health. */
+static void announce(struct device_actor *device, struct worker *worker, bool had_job) {
+    struct loss *loss = &worker->loss;
+    health_lock(device->health);
+    if (loss->kind >= LOSS_HARDWARE && worker->lanes.busy)
+        memory_distrust_writable(device->resources);
+    if (loss->failure.blame == BLAME_MEMORY)
+        memory_spoil_slabs(device->resources);
+    if (worker == device->active) {
+        enum context_phase phase = device->core->context;
+        device->active = NULL;
+        device->context->offered = NULL;
+        if ((loss->was_active = phase != CONTEXT_ABSENT && phase != CONTEXT_LOST))
+            lose_context(device, worker, had_job);
+    }
+    workers_publish_info(device);
+    pthread_mutex_unlock(&device->health->lock); /* publishing posts, so that comes later */
+}
+
+void worker_lose(struct device_actor *device, struct worker *worker) {
+    struct streams *streams = device->streams;
+    struct loss *loss = &worker->loss;
+    struct resource *making = worker->follower.making;
+    bool was_ready = worker->state == WORKER_READY;
+    if (loss->strikes && !loss->blames_thread && making && worker_is_in_hook(worker))
+        loss->blames_hook |= (making->replica.strikes += loss->strikes) >= MOST_STRIKES;
+
+    streams_stop(streams);
+    worker_move(worker, WORKER_LOST);
+    announce(device, worker, fence(device, worker));
+    loss->killed_at = clock_now();
+    report_loss(device, worker);
+    const struct job *isolated = streams->isolated;
+    if (isolated && &isolated->node == worker->lanes.at[INTERNAL_LANE].jobs.first &&
+        (loss->kind == LOSS_FAULT || loss->overdue))
+        suspects_clear(device, isolated->incident);
+    if (loss->was_active)
+        stream_want_alone(streams_internal(streams), 0);
+    workers_publish_gates(device);
+    pause_publish(device);
+    streams_resume(streams);
+
+    if (!loss->was_active && !was_ready)
+        back_off(device);
+    replication_forget(device, worker);
+    workers_choose_active(device);
+    if (!loss->spared_until)
+        worker_kill(worker);
+}

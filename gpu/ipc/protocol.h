@@ -1,0 +1,247 @@
+/* What the program (the parent) and a worker say to each other.
+ *
+ * Rare things, which may carry a descriptor, go over a socket, one request at a time. Jobs go
+ * through the channel, which is memory that the two share. It has a lane for each stream: a ring
+ * and its counters. The worker may be corrupt, so the parent reads each of its words once and
+ * checks it. */
+#ifndef GPU_IPC_PROTOCOL_H
+#define GPU_IPC_PROTOCOL_H
+
+#include <stdatomic.h>
+
+#include "base/compiler.h"
+#include "base/futex.h"
+#include "gpu/backend/backend.h"
+
+enum {
+    PROTOCOL_REVISION = 13, /* changes with anything in this file */
+    PROTOCOL_VERSION = UST_VERSION << 8 | PROTOCOL_REVISION,
+    WORKER_SOCKET = 3, /* the descriptor that a worker process inherits */
+
+    INTERNAL_LANE = 0, /* restore jobs, warm-ups and suspects; the others are KernelActors' */
+    LANES = UST_MAX_STREAMS + 1,
+    LANE_DEPTH = 1024, /* jobs in flight */
+    LANE_STEPS = 512,  /* and their operations; with more, the driver would block the worker */
+    /* A batch is what is claimed and counted as one: a job, or a graph of 2^n single launches. */
+    SHORTEST_GRAPH = 4,
+    LONGEST_GRAPH = 256,
+    SPAN_RING = LANES * LANE_STEPS,
+    JOB_RING = 1 << 20,
+    LARGE_SCRATCH = 64 << 20,
+    NAME_SIZE = 64,
+    REASON_SIZE = 104,
+    PAGE = 4096,
+    LARGEST_PAGE = 64 << 10 /* on ARM */
+};
+
+/* As a compiler, the worker's arguments are WORKER_COMPILE, the backend, the capability, the
+ * source's name and the options. The source is its stdin, the log its stdout and stderr, and the
+ * image goes to descriptor WORKER_SOCKET. It first logs a line of WORKER_BANNER and
+ * PROTOCOL_VERSION. */
+#define WORKER_COMPILE "--compile"
+#define WORKER_BANNER "understudy-worker speaks "
+
+/* Both sides poll this long after a failover: the first launch is slower than any usual `spin`. */
+#define ALERT_TIME UST_MS(4)
+
+/* ---- The socket ---- */
+
+enum resource_kind {
+    RESOURCE_NONE,
+    RESOURCE_STREAM,
+    RESOURCE_MODULE,
+    RESOURCE_KERNEL,
+    RESOURCE_HOST,
+    RESOURCE_DEVICE,
+    RESOURCE_SLAB,
+    RESOURCE_DURABLE /* a range of a slab, which only the parent knows of */
+};
+
+/* The first packet. */
+struct greeting {
+    uint32_t version;
+    ust_backend backend;
+    uint32_t ordinal;
+    int32_t parent;             /* the spawner */
+    uint64_t arena, arena_size; /* 0 if this worker is to choose */
+    uint64_t origin;            /* where the lanes' counters start */
+    ust_duration spin, poll_interval;
+    ust_notify notify;
+    bool asks_first; /* before it makes its context, it sends one byte and waits for one */
+};
+
+struct request {
+    uint32_t slot;           /* in the device's table of resources */
+    enum resource_kind kind; /* RESOURCE_NONE drops what is in the slot */
+    uint64_t size;
+    uint64_t where; /* a stream's lane, a module's label, a kernel's module, a slab's offset */
+    bool sealed, has_descriptor;
+    bool primes; /* with a stream that it has: use every stream once */
+    bool warms;  /* and run the native modules' warm-up hooks on each */
+    char name[UST_MAX_KERNEL_NAME + 1];
+};
+
+struct wire_error {
+    uint32_t status;
+    int32_t raw;
+    uint32_t blame; /* an enum blame */
+    char name[NAME_SIZE];
+};
+
+/* The answer to the greeting or to a request. A packet of one byte only says: look at the channel.
+ */
+struct response {
+    uint32_t version;
+    uint32_t backend;
+    uint32_t native;    /* the kernel that was asked for is an operation */
+    uint32_t variables; /* of the module that was: an enum variables */
+    uint64_t arena, arena_size;
+    struct backend_facts facts;
+    struct wire_error error;
+    char detail[DETAIL_SIZE]; /* after a good greeting: why it is `host`, or is exclusive */
+};
+
+/* ---- The ring: a wire_job, then each wire_step, each followed by its wire_args ---- */
+
+#define SLOT_VALUE UINT32_MAX
+#define SLOT_SCRATCH (UINT32_MAX - 1)
+#define LANE_PADDING UINT32_MAX /* a record that only fills the end of the ring */
+
+struct wire_job {
+    uint32_t size, lane;
+    uint64_t number; /* in its lane, so that an old record is never taken for a new one */
+    uint8_t step_count;
+    bool fills_sealed; /* nothing else is in flight */
+    uint16_t batch;    /* in a batch's first record, its length; the others follow at once */
+    uint32_t timed;    /* likewise: the batch's spans are wanted, with this stamp; or 0 */
+    uint64_t scratch_size;
+};
+
+/* With SLOT_VALUE, the value follows, padded to a multiple of 8 bytes. */
+struct wire_arg {
+    uint32_t slot, size;
+    uint64_t offset;
+};
+
+/* A copy has two arguments, to and from, and a zero has one. */
+struct wire_step {
+    ust_step_kind kind;
+    uint32_t arg_count;
+    uint32_t kernel, shared_bytes;
+    ust_dim3 grid, block;
+    uint64_t size;
+};
+
+static inline size_t wire_arg_size(const struct wire_arg *arg) {
+    return sizeof *arg + (arg->slot == SLOT_VALUE ? round_up(arg->size, sizeof(uint64_t)) : 0);
+}
+
+static inline const struct wire_arg *wire_next_arg(const struct wire_arg *arg) {
+    return (const struct wire_arg *)((const char *)arg + wire_arg_size(arg));
+}
+
+static inline const struct wire_step *wire_first_step(const struct wire_job *job) {
+    return (const struct wire_step *)(job + 1);
+}
+
+static inline const struct wire_arg *wire_first_arg(const struct wire_step *step) {
+    return (const struct wire_arg *)(step + 1);
+}
+
+static inline const struct wire_step *wire_next_step(const struct wire_step *step) {
+    const struct wire_arg *arg = wire_first_arg(step);
+    for (uint32_t i = 0; i < step->arg_count; i++)
+        arg = wire_next_arg(arg);
+    return (const struct wire_step *)arg;
+}
+
+/* ---- The channel ---- */
+
+/* A lane's jobs are numbered from a random origin, so that garbage is never a plausible number. */
+#define CLAIM_REVOKED ((uint64_t)1 << 63)
+
+/* The worker writes a job's cell after its claim and before the stream can count the job. A batch
+ * that went as a graph has only its first. */
+struct cell {
+    _Alignas(CACHE_LINE) _Atomic uint64_t number;
+    _Atomic ust_duration claimed_at;
+    uint32_t covers; /* jobs */
+    uint32_t step;
+    struct wire_error error;
+    char reason[REASON_SIZE];
+};
+
+struct channel_lane {
+    /* The parent's. A record's place is free again once its job has been counted. */
+    _Alignas(CACHE_LINE) _Atomic uint64_t ring_written;
+    /* The latest job claimed. The worker raises it by compare-and-swap before the job's first
+     * driver call, and the parent sets CLAIM_REVOKED when it gives the worker up. */
+    _Alignas(CACHE_LINE) _Atomic uint64_t claimed;
+    _Atomic uint64_t calling; /* the job whose native operation the worker is in, or 0 */
+    /* The latest that the worker has heard of as finished, with its spans written. */
+    _Alignas(CACHE_LINE) _Atomic uint64_t reported;
+    struct cell cells[LANE_DEPTH];
+};
+
+/* When a step or a graph ran, by the device's clock, set to about the parent's. */
+struct wire_span {
+    ust_duration start, end;
+    uint32_t stamp;
+    uint32_t kernel; /* its slot, or 0 for a copy or a zero */
+    uint16_t lane, jobs;
+    uint32_t kind; /* a ust_step_kind */
+};
+
+/* Which thread has, if no kernel is to blame. A stray one was not started by the worker. */
+enum crashed { CRASHED_NOT, CRASHED_OWN, CRASHED_STRAY };
+
+struct channel {
+    /* Each lane's latest finished job. Its stream writes it. Only this page is shown to the card.
+     */
+    _Alignas(PAGE) struct { _Alignas(CACHE_LINE) _Atomic uint64_t finished; } counters[LANES];
+    char rest_of_page[LARGEST_PAGE - LANES * CACHE_LINE];
+
+    /* The parent. */
+    _Alignas(PAGE) _Atomic ust_duration alert_until; /* the worker does not sleep before this */
+    _Atomic uint32_t doorbell;                       /* a futex */
+    _Atomic uint32_t requests_sent;
+    _Atomic uint32_t dismissed; /* for a worker that is a thread, as is the next */
+    int thread_socket;
+    _Atomic uint32_t
+        parent_asleep; /* the worker clears it, and sends a packet, at the next count */
+
+    /* The worker, seldom. */
+    _Alignas(CACHE_LINE) _Atomic uint32_t worker_asleep;
+    _Atomic uint32_t holds_output; /* what kernels have printed may still be in the driver */
+    /* A robust futex: the kernel sets FUTEX_OWNER_DIED as the process begins to die, long before
+     * the driver has let go and the process has ended. */
+    _Atomic uint32_t alive;
+    _Atomic uint64_t in_hook; /* the origin, while it runs a module's code for a request */
+    _Atomic uint64_t faulted; /* the origin, once the three below are written */
+    uint32_t crashed;         /* an enum crashed */
+    uint32_t label;           /* of the module whose loading started the stray thread, or 0 */
+    ust_duration faulted_at;
+    struct wire_error fault;
+
+    /* The worker, often. */
+    _Alignas(CACHE_LINE) _Atomic ust_duration looped_at;
+    _Atomic uint64_t spans_written;
+
+    struct channel_lane lanes[LANES];
+    _Alignas(CACHE_LINE) unsigned char rings[LANES][JOB_RING];
+    struct wire_span spans[SPAN_RING];
+};
+
+/* After the parent has written something. This side changes `doorbell` and reads `worker_asleep`;
+ * the worker does the reverse. Returns whether the futex must still be woken. */
+static inline bool channel_ring_quietly(struct channel *channel) {
+    atomic_fetch_add(&channel->doorbell, 1);
+    return atomic_load(&channel->worker_asleep);
+}
+
+static inline void channel_ring(struct channel *channel) {
+    if (channel_ring_quietly(channel))
+        futex_wake(&channel->doorbell, FUTEX_SHARED);
+}
+
+#endif

@@ -1,0 +1,407 @@
+#include "gpu/resource/resource.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/assert.h"
+#include "base/fd.h"
+#include "gpu/job/retry.h"
+#include "gpu/resource/lease.h"
+
+enum { REFUSAL_SIZE = CAUSE_SIZE + DETAIL_SIZE };
+
+ust_status resource_create(struct resources *all, enum resource_kind kind, const char *name,
+                           ust_address address, struct resource **resource) {
+    const struct heap *heap = core_heap(all->core);
+    size_t length = name ? strlen(name) : 0;
+    struct resource *made = heap_zalloc(heap, sizeof *made + length + 1);
+    if (!made)
+        return UST_E_NO_MEMORY;
+    made->kind = kind;
+    atomic_init(&made->state, RESOURCE_MADE); /* a lease is never requested */
+    atomic_init(&made->keepers, 1);
+    atomic_init(&made->fd_users, 1);
+    atomic_init(&made->replica.position, UINT64_MAX);
+    made->fd = -1;
+    if (name)
+        memcpy(made->name, name, length + 1);
+    size_t room =
+        length + (1 << kind & (KINDS_MODULE | KINDS_KERNEL) ? REFUSAL_SIZE : 2 * CAUSE_SIZE);
+    ust_status status = completion_create(all->core->system, address, room, &made->completion);
+    if (status || (status = handle_take(&all->table, heap, made, &made->id))) {
+        heap_free(heap, made->completion);
+        heap_free(heap, made);
+        return status;
+    }
+    made->word = &handle_slot(&all->table, id_index(made->id))->word;
+    *resource = made;
+    return UST_OK;
+}
+
+/* ---- Requests ---- */
+
+static void hand_over(struct resources *all, struct resource *resource) {
+    if (!resource->is_handed)
+        list_append(&all->handed, &resource->handed);
+    resource->is_handed = true;
+}
+
+/* The answer for a module or a kernel is of use even if its handle is freed, so that request has a
+ * reference. Memory that is freed before it is made is for nobody. */
+static bool request_has_reference(const struct resource *resource) {
+    return 1 << resource->kind & (KINDS_MODULE | KINDS_KERNEL);
+}
+
+static void enqueue(struct resources *all, struct resource *resource) {
+    resource->state = RESOURCE_REQUESTED;
+    resource->was_requested = true;
+    *resource->word += request_has_reference(resource);
+    all->requested++;
+    hand_over(all, resource);
+}
+
+/* `*slab` is a new one, which is used only if there is no room elsewhere. Without one, this asks
+ * for one with UST_E_FULL. */
+static ust_status place_durable(struct resources *all, struct resource *buffer,
+                                struct resource **slab) {
+    if (buffer->size > all->core->memory)
+        return UST_E_DEVICE_MEMORY;
+    if (memory_place_buffer(all, buffer, false))
+        return UST_OK;
+    if (!*slab)
+        return UST_E_FULL;
+    (*slab)->size = memory_slab_size(buffer);
+    (*slab)->sealed = buffer->sealed;
+    ust_status status = memory_place_slab(all, *slab, buffer);
+    if (status)
+        return memory_place_buffer(all, buffer, true) ? UST_OK : status;
+    enqueue(all, *slab);
+    *slab = NULL;
+    return UST_OK;
+}
+
+static ust_status try_request(struct resources *all, struct resource *resource,
+                              struct resource **slab, uint64_t *device, uint64_t *id) {
+    pthread_mutex_lock(&all->lock);
+    ust_status status = core_admits(all->core);
+    if (!status && resource->kind == RESOURCE_DEVICE)
+        status = memory_charge(all, resource);
+    else if (!status && resource->kind == RESOURCE_DURABLE)
+        status = place_durable(all, resource, slab);
+    else if (!status && resource->kind == RESOURCE_KERNEL && !resource_has_handle(resource->parent))
+        status = UST_E_FREED;
+    if (!status) {
+        if (resource->kind == RESOURCE_KERNEL)
+            list_append(&resource->parent->module.kernels, &resource->sibling);
+        enqueue(all, resource);
+        if (resource->kind != RESOURCE_STREAM)
+            *resource->word |= SLOT_HAS_HANDLE;
+        *device = all->core->id;
+        *id = resource->id;
+    }
+    pthread_mutex_unlock(&all->lock);
+    return status;
+}
+
+ust_status resource_request(struct resources *all, struct resource *resource, uint64_t *device,
+                            uint64_t *id) {
+    struct resource *slab = NULL;
+    ust_status status = try_request(all, resource, &slab, device, id);
+    if (status == UST_E_FULL &&
+        !(status = resource_create(all, RESOURCE_SLAB, NULL, UST_NOWHERE, &slab)))
+        status = try_request(all, resource, &slab, device, id);
+    resource_release(all, slab);
+    if (status) {
+        resource_release(all, resource);
+        return status;
+    }
+    core_wake(all->core);
+    return UST_OK;
+}
+
+ust_status resource_renew(struct resources *all, struct resource *buffer) {
+    pthread_mutex_lock(&all->lock);
+    ust_status status = core_admits(all->core);
+    if (!status && !(status = memory_charge(all, buffer)))
+        enqueue(all, buffer);
+    pthread_mutex_unlock(&all->lock);
+    core_wake(all->core);
+    return status;
+}
+
+struct resource *resources_take(struct resources *all, bool *released) {
+    pthread_mutex_lock(&all->lock);
+    struct resource *resource = OWNER(list_shift(&all->handed), struct resource, handed);
+    if (resource) {
+        resource->is_handed = false;
+        *released = resource->released;
+    }
+    pthread_mutex_unlock(&all->lock);
+    return resource;
+}
+
+static void describe(const struct resource *resource, const struct failure *failure,
+                     const char *log, char *text) {
+    int length = 0;
+    if (resource->kind == RESOURCE_KERNEL)
+        length = snprintf(text, REFUSAL_SIZE, "kernel %.200s: ", resource->name);
+    else if (resource->kind != RESOURCE_MODULE && resource->kind != RESOURCE_STREAM)
+        length = snprintf(text, REFUSAL_SIZE, "%zu bytes: ", resource->size);
+    /* The cause has the log's first line. */
+    const char *more = log ? strchr(log, '\n') : NULL;
+    snprintf(text + length, REFUSAL_SIZE - (size_t)length, "%s%s", failure->cause,
+             more && more[1] ? more : "");
+}
+
+static void note_refusal(struct resources *all, struct resource *resource,
+                         const struct failure *failure, const char *detail) {
+    size_t size = strlen(detail) + 1;
+    resource->refused_with = failure->status;
+    if ((resource->refusal = heap_alloc(core_heap(all->core), sizeof(struct refusal) + size))) {
+        resource->refusal->failure = *failure;
+        memcpy(resource->refusal->detail, detail, size);
+    }
+    if (resource->kind == RESOURCE_MODULE)
+        resource_close_fd(resource);
+}
+
+static uint64_t kernel_hash(const struct resource *module, const char *name) {
+    return hash_text(module->id, name);
+}
+
+static void note_made(struct resources *all, struct resource *resource) {
+    memory_note_made(all, resource);
+    if (resource->kind == RESOURCE_KERNEL) { /* if it cannot be listed, it is found again */
+        resource->kernel.entry.hash = kernel_hash(resource->parent, resource->name);
+        resource->kernel.listed =
+            hash_insert(&all->kernels, core_heap(all->core), &resource->kernel.entry);
+    }
+}
+
+void resource_settle(struct resources *all, struct resource *resource,
+                     const struct failure *failure, const char *log) {
+    char detail[REFUSAL_SIZE];
+    ust_completion result = {.generation = all->core->generation,
+                             .kernel = resource->kind == RESOURCE_KERNEL ? resource->name : NULL};
+    bool requested = resource->state == RESOURCE_REQUESTED;
+    INVARIANT(requested || (failure && resource->state == RESOURCE_MADE));
+    if (failure) {
+        describe(resource, failure, log, detail);
+        note_refusal(all, resource, failure, detail);
+        result.outcome = means_device_gone(failure->status) ? UST_NOT_STARTED : UST_FAILED;
+        result.detail = detail;
+    }
+    struct envelope *completion = resource->completion;
+    struct resource *own = requested && request_has_reference(resource) ? resource : NULL;
+    struct buffer_pool *pool = resource->kind == RESOURCE_HOST ? resource->buffer.pool : NULL;
+    resource->completion = NULL;
+    completion_fill(completion, result, failure);
+    pthread_mutex_lock(&all->lock);
+    if (failure)
+        memory_refund(all, resource);
+    else if (!resource->released)
+        note_made(all, resource);
+    resource->state = failure ? RESOURCE_REFUSED : RESOURCE_MADE;
+    all->requested -= requested;
+    pthread_mutex_unlock(&all->lock);
+    if (failure && pool)
+        leases_end_waits(all, pool, failure->status);
+    resource_release(all, own);
+    completion_post(all->core->system, completion);
+}
+
+/* ---- References ---- */
+
+static const char *words_for_null(unsigned kinds) {
+    if (kinds == KINDS_BUFFER)
+        return "the handle of a buffer or its pool is null";
+    return kinds == KINDS_KERNEL ? "the kernel's handle is null" : "the module's handle is null";
+}
+
+ust_status resource_find(struct resources *all, uint64_t owner, uint64_t id, unsigned kinds,
+                         struct resource **resource) {
+    if (!owner)
+        return refuse(UST_E_NULL_HANDLE, words_for_null(kinds));
+    if (owner != all->core->id || !id_index(id))
+        return UST_E_FOREIGN;
+    if (id_index(id) > all->table.count)
+        return id_index(id) > all->table.closed_with ? UST_E_FOREIGN : UST_E_FREED;
+    struct resource *found = handle_retain(&all->table, id, true);
+    if (!found)
+        return UST_E_FREED;
+    if (!(kinds & 1U << found->kind)) {
+        resource_release(all, found);
+        return refuse(UST_E_INVALID, "the handle is of another kind than this call needs");
+    }
+    *resource = found;
+    return UST_OK;
+}
+
+uint64_t resource_find_kernel(struct resources *all, const struct resource *module,
+                              const char *name) {
+    uint64_t id = 0;
+    pthread_mutex_lock(&all->lock);
+    for (struct hash_entry *entry = hash_chain(&all->kernels, kernel_hash(module, name));
+         entry && !id; entry = entry->next) {
+        const struct resource *kernel = OWNER(entry, struct resource, kernel.entry);
+        if (kernel->parent == module && kernel->state == RESOURCE_MADE &&
+            strcmp(kernel->name, name) == 0)
+            id = kernel->id;
+    }
+    pthread_mutex_unlock(&all->lock);
+    return id;
+}
+
+/* One that has a reference cannot get past let_go while the lock is held. */
+bool resource_name_kernel(struct resources *all, uint64_t id, struct kernel_name *name) {
+    if (!id_index(id) || id_index(id) > all->table.count)
+        return false;
+    const struct handle_slot *slot = handle_slot(&all->table, id_index(id));
+    pthread_mutex_lock(&all->lock);
+    uint64_t word = slot->word;
+    bool found = id_generation(word) == id_generation(id) && (uint32_t)word &&
+                 slot->resource->kind == RESOURCE_KERNEL;
+    if (found) {
+        snprintf(name->text, sizeof name->text, "%s", slot->resource->name);
+        name->native = slot->resource->kernel.native;
+    }
+    pthread_mutex_unlock(&all->lock);
+    return found;
+}
+
+static bool clear_handle(struct resource *resource) {
+    return atomic_fetch_and(resource->word, ~SLOT_HAS_HANDLE) & SLOT_HAS_HANDLE;
+}
+
+/* Only a kernel that has a handle is in its module's list. */
+static struct resource *take_kernel(struct resources *all, struct resource *module,
+                                    struct resource *kernel) {
+    pthread_mutex_lock(&all->lock);
+    if (!kernel)
+        kernel = OWNER(module->module.kernels.first, struct resource, sibling);
+    if (kernel && clear_handle(kernel))
+        list_remove(&module->module.kernels, &kernel->sibling);
+    else
+        kernel = NULL;
+    pthread_mutex_unlock(&all->lock);
+    return kernel;
+}
+
+bool resource_free_handle(struct resources *all, struct resource *resource) {
+    if (resource->kind == RESOURCE_KERNEL ? !take_kernel(all, resource->parent, resource)
+                                          : !clear_handle(resource))
+        return false;
+    if (resource->kind == RESOURCE_MODULE)
+        for (struct resource *kernel; (kernel = take_kernel(all, resource, NULL));)
+            resource_release(all, kernel);
+    resource_release(all, resource);
+    return true;
+}
+
+static void unlist(struct resources *all, struct resource *resource) {
+    memory_vacate(all, resource);
+    if (resource->kind == RESOURCE_KERNEL && resource->kernel.listed)
+        hash_remove(&all->kernels, &resource->kernel.entry);
+}
+
+/* With its last reference. No worker knows a lease or a durable buffer, only its parent. */
+static void let_go(struct resources *all, struct resource *resource) {
+    resource_close_fd(resource);
+    if (resource_is_lease(resource))
+        lease_return(all, resource);
+    else if (resource->kind == RESOURCE_HOST && resource->buffer.mapping)
+        munmap(resource->buffer.mapping, MAX(resource->size, 1));
+    pthread_mutex_lock(&all->lock);
+    unlist(all, resource);
+    resource->released = true;
+    bool handed = resource->was_requested && !all->closed &&
+                  (resource->kind != RESOURCE_DURABLE || resource->state == RESOURCE_REQUESTED);
+    if (handed) {
+        all->core->unseen += resource_is_replicated(resource);
+        all->drops_begun += resource_is_on_card(resource);
+        hand_over(all, resource);
+    }
+    pthread_mutex_unlock(&all->lock);
+    if (handed)
+        core_wake(all->core);
+    else
+        resource_destroy(all, resource);
+}
+
+void resource_release(struct resources *all, struct resource *resource) {
+    while (resource) {
+        uint32_t left = (uint32_t)(atomic_fetch_sub(resource->word, 1) - 1);
+        INVARIANT(left != SLOT_HAS_HANDLE && left != UINT32_MAX);
+        if (left)
+            return;
+        struct resource *parent = resource->parent;
+        let_go(all, resource);
+        resource = parent;
+    }
+}
+
+void resource_unkeep(struct resources *all, struct resource *resource) {
+    if (--resource->keepers)
+        return;
+    const struct heap *heap = core_heap(all->core);
+    heap_free(heap, resource->completion); /* if it was never requested */
+    heap_free(heap, resource->refusal);
+    if (resource->kind == RESOURCE_HOST)
+        heap_free(heap, resource->buffer.pool);
+    heap_free(heap, resource);
+}
+
+void resource_destroy(struct resources *all, struct resource *resource) {
+    INVARIANT(!resource->replica.list && !resource->is_handed);
+    handle_give(&all->table, resource->id);
+    resource_unkeep(all, resource);
+}
+
+/* ---- Descriptors ---- */
+
+bool resource_borrow_fd(struct resource *resource) {
+    for (uint32_t users = resource->fd_users; users & 1;)
+        if (atomic_compare_exchange_weak(&resource->fd_users, &users, users + 2))
+            return true;
+    return false;
+}
+
+void resource_return_fd(struct resource *resource) {
+    if (!(resource->fd_users -= 2))
+        fd_close(&resource->fd);
+}
+
+void resource_close_fd(struct resource *resource) {
+    if (atomic_fetch_and(&resource->fd_users, ~1U) == 1)
+        fd_close(&resource->fd);
+}
+
+/* ---- The end ---- */
+
+bool resources_close(struct resources *all) {
+    pthread_mutex_lock(&all->lock);
+    bool closed = all->closed = list_empty(&all->handed);
+    if (closed)
+        all->core->memory_used = 0;
+    pthread_mutex_unlock(&all->lock);
+    if (!closed)
+        return false;
+    handles_close(&all->table);
+    if (!all->table.visitors && !all->core->pending)
+        handles_trim(&all->table, core_heap(all->core));
+    return true;
+}
+
+void resources_destroy(struct resources *all) {
+    INVARIANT(all->closed);
+    for (uint32_t i = 1; i <= all->table.count; i++) {
+        struct handle_slot *slot = handle_slot(&all->table, i);
+        if (slot->word & SLOT_HAS_HANDLE)
+            resource_free_handle(all, slot->resource);
+    }
+    hash_destroy(&all->kernels, core_heap(all->core));
+    handles_close(&all->table);
+    INVARIANT(!all->table.count);
+    handles_trim(&all->table, core_heap(all->core));
+}

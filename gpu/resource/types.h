@@ -1,0 +1,162 @@
+/* Streams, modules, kernels, buffers and slabs, as the parent keeps them. */
+#ifndef GPU_RESOURCE_TYPES_H
+#define GPU_RESOURCE_TYPES_H
+
+#include "gpu/core/core.h"
+#include "gpu/job/dependencies.h"
+#include "gpu/resource/extent.h"
+#include "gpu/resource/table.h"
+
+enum resource_state { RESOURCE_REQUESTED, RESOURCE_MADE, RESOURCE_REFUSED };
+
+struct refusal {
+    struct failure failure;
+    char detail[];
+};
+
+struct buffer {
+    struct lock lock;   /* for the next two */
+    uint32_t rereaders; /* unfinished jobs that could be replayed after the rest of their graph */
+    struct access_queue accesses;
+    _Atomic uint32_t fenced_writers;
+
+    /* Epochs: see memory.h. */
+    _Atomic uint64_t valid_from, distrusted_at;
+    _Atomic uint64_t good_since; /* jobs that were accepted before this may not use it */
+
+    void *mapping;
+    struct buffer_pool *pool; /* if this host buffer is a pool's memory */
+    struct list exit_hooks;   /* a lease's one ticket, on its holder; under the leases' lock */
+};
+
+struct slab {
+    struct space space;
+    _Atomic bool spoiled; /* by an error of the card's memory, for good */
+};
+
+struct module {
+    struct list kernels;    /* that have handles; under the lock of `struct resources` */
+    _Atomic uint32_t users; /* a bit for each worker that has been sent a job of it */
+    /* The DeviceActor's, once requested. */
+    enum variables variables;
+    struct compiler_run *source; /* until it is compiled */
+    ust_duration time_allowed;
+    struct list parked; /* its kernels, meanwhile */
+};
+
+struct kernel {
+    struct hash_entry entry; /* by module and name, once `listed` */
+    bool listed;
+    _Atomic bool native;            /* an operation */
+    _Atomic ust_duration usual_run; /* about the longest of its recent jobs; 0 if none is done */
+};
+
+/* The DeviceActor's: see device/replication.h. */
+struct replica {
+    struct node logged;
+    _Atomic uint64_t position;  /* of its making, in the log; streams read it */
+    struct list *list;          /* the one that `logged` is in, or NULL */
+    uint32_t holders;           /* once dropped: a bit for each worker that still has it */
+    uint32_t attempts, strikes; /* of workers that were lost while making it */
+    bool dropped, was_made;
+};
+
+struct resource {
+    /* Constant once requested. */
+    enum resource_kind kind;
+    bool sealed;
+    uint64_t id;
+    _Atomic uint64_t *word; /* its slot's */
+    size_t size;
+    struct resource *parent; /* a kernel's module, a durable buffer's slab, a lease's pool */
+
+    _Atomic enum resource_state state; /* the DeviceActor changes it, but for a renewal */
+    ust_status refused_with;           /* these two are set before RESOURCE_REFUSED */
+    struct refusal *refusal;           /* NULL if there was no memory for it */
+    struct envelope *completion;
+
+    /* Who may still touch this struct: its slot, and jobs that are posting their completions. */
+    _Atomic uint32_t keepers;
+    _Atomic uint32_t fd_users; /* 1 until it is to be closed, and 2 for each borrower */
+    int fd;
+
+    /* Under the lock of `struct resources`. */
+    struct node handed;  /* on its way to the DeviceActor */
+    struct node sibling; /* in its module's kernels, or the slabs */
+    bool is_handed, was_requested, released;
+    uint64_t charged;     /* to the device's memory */
+    struct extent extent; /* in its parent, or in the arena; a stream's lane is its offset */
+
+    struct replica replica;
+    union {
+        struct buffer buffer;
+        struct slab slab;
+        struct module module;
+        struct kernel kernel;
+    };
+    char name[];
+};
+
+struct resources {
+    struct core *core;
+    struct handle_table table;
+
+    /* Epochs: see memory.h. */
+    _Atomic uint64_t epoch, context_lost_at, scribbled_at;
+
+    /* Taken to make or release a resource, and so not for a job. */
+    _Alignas(CACHE_LINE) pthread_mutex_t lock;
+    _Atomic uint32_t requested, writable_slabs; /* these two can be read without it */
+    struct list handed;
+    /* Device buffers and slabs that have been released, and those that every worker has dropped. */
+    _Atomic uint64_t drops_begun, drops_ended;
+    bool closed; /* there is no DeviceActor to hand anything to */
+    struct hash kernels;
+    struct list slabs;
+    uint64_t context_bytes; /* in the device buffers of this generation */
+    struct space arena;
+    struct gaps arena_gaps, slab_gaps[2]; /* the writable, and the sealed */
+
+    pthread_mutex_t lease_lock; /* for every buffer pool */
+    struct list pools;
+};
+
+enum {
+    KINDS_BUFFER = 1 << RESOURCE_HOST | 1 << RESOURCE_DEVICE | 1 << RESOURCE_DURABLE,
+    KINDS_MODULE = 1 << RESOURCE_MODULE,
+    KINDS_KERNEL = 1 << RESOURCE_KERNEL
+};
+
+static inline bool resource_is_buffer(const struct resource *resource) {
+    return KINDS_BUFFER & 1 << resource->kind;
+}
+
+static inline bool resource_is_lease(const struct resource *resource) {
+    return resource->kind == RESOURCE_HOST && resource->parent;
+}
+
+static inline bool resource_has_handle(const struct resource *resource) {
+    return *resource->word & SLOT_HAS_HANDLE;
+}
+
+/* What a worker must have for this to be usable. */
+static inline struct resource *resource_backing(struct resource *resource) {
+    return resource->kind == RESOURCE_DURABLE || resource_is_lease(resource) ? resource->parent
+                                                                             : resource;
+}
+
+/* What a worker marks the module's threads with: its slot, under some bits of its generation. */
+static inline uint32_t module_label(const struct resource *module) {
+    return id_generation(module->id) * 2 * UST_MAX_HANDLES + id_index(module->id);
+}
+
+static inline bool resource_is_on_card(const struct resource *resource) {
+    return resource->kind == RESOURCE_DEVICE || resource->kind == RESOURCE_SLAB;
+}
+
+/* Whether every worker is to have it, and not just the active one. */
+static inline bool resource_is_replicated(const struct resource *resource) {
+    return resource->kind != RESOURCE_DEVICE && resource->kind != RESOURCE_DURABLE;
+}
+
+#endif

@@ -1,0 +1,78 @@
+#include "gpu/stream/describe.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { SHOWN_NAME = 160, LAUNCHES_SIZE = 2 * SHOWN_NAME };
+
+size_t describe_step(const struct wire_step *step, const char *kernel, bool native,
+                     int longest_name, char *text, size_t size) {
+    if (step->kind != UST_STEP_LAUNCH)
+        return (size_t)snprintf(text, size, "%s of %" PRIu64 " bytes",
+                                step->kind == UST_STEP_COPY ? "copy" : "zero", step->size);
+    if (kernel && native)
+        return (size_t)snprintf(text, size, "%.*s", longest_name, kernel);
+    return (size_t)snprintf(text, size, "%.*s<<<(%u,%u,%u), (%u,%u,%u), %u>>>", longest_name,
+                            kernel ? kernel : "(freed)", step->grid.x, step->grid.y, step->grid.z,
+                            step->block.x, step->block.y, step->block.z, step->shared_bytes);
+}
+
+size_t describe_room(struct job *job) {
+    size_t longest = 0;
+    EACH_USE (use, job) {
+        size_t length = strlen(use->resource->name);
+        longest = MAX(longest, length);
+    }
+    return longest + LAUNCHES_SIZE + CAUSE_SIZE;
+}
+
+/* Each launch in the text follows a space, and is followed by one or by the end. */
+static bool lists(const char *text, const char *launch) {
+    size_t length = strlen(launch);
+    for (const char *space = text; (space = strchr(space, ' ')); space++)
+        if (strncmp(space + 1, launch, length) == 0 &&
+            (space[1 + length] == ' ' || !space[1 + length]))
+            return true;
+    return false;
+}
+
+/* Writes the launches in question, each once, and returns the first one's kernel. */
+static const char *describe_launches(const struct resources *all, const struct job *job,
+                                     uint32_t only, char *text) {
+    const struct wire_step *step = wire_first_step(job->wire);
+    const char *first = NULL;
+    size_t length = 0;
+    text[0] = '\0';
+    for (uint32_t i = 0; i < job->wire->step_count; i++, step = wire_next_step(step)) {
+        if (step->kind != UST_STEP_LAUNCH || (only < job->wire->step_count && i != only))
+            continue;
+        const struct resource *kernel = step_kernel(all, step);
+        bool native = kernel->kernel.native;
+        const char *kind = native ? "operation " : "kernel ";
+        char launch[LAUNCHES_SIZE];
+        describe_step(step, kernel->name, native, SHOWN_NAME, launch, sizeof launch);
+        if (length < LAUNCHES_SIZE && !lists(text, launch))
+            length += (size_t)snprintf(text + length, LAUNCHES_SIZE - length, "%s%s",
+                                       first ? " or " : kind, launch);
+        first = first ? first : kernel->name;
+    }
+    return first;
+}
+
+void describe_outcome(const struct resources *all, struct job *job, ust_outcome outcome,
+                      const struct failure *failure, uint32_t step) {
+    ust_completion result = {.outcome = outcome,
+                             .generation = all->core->generation,
+                             .attempts = job->attempts.made,
+                             .kernel = job_kernel_name(job)};
+    char launches[LAUNCHES_SIZE];
+    char detail[sizeof launches + CAUSE_SIZE + 2];
+    if (failure && job->completion) {
+        const char *kernel = describe_launches(all, job, step, launches);
+        snprintf(detail, sizeof detail, "%s%s%s", launches, kernel ? ": " : "", failure->cause);
+        result.kernel = kernel ? kernel : result.kernel;
+        result.detail = detail;
+    }
+    completion_fill(job->completion, result, failure);
+}
