@@ -4,7 +4,6 @@
 
 #include "actor/api/spawn.h"
 #include "base/clock.h"
-#include "gpu/job/completion.h"
 #include "services/device_pool/catch_up.h"
 #include "services/device_pool/placement.h"
 #include "services/device_pool/transfer.h"
@@ -145,9 +144,6 @@ static void take_in(ust_device_pool *pool, const ust_message *message) {
     case UST_MSG_ROOM:
         members_reopen(pool, member_bit(message->tag % UST_MAX_DEVICE_POOL_SIZE));
         return;
-    case MSG_PRIVATE:
-        pool->woken = false;
-        break;
     case UST_MSG_TIMER:
         members_reopen(pool, pool->polls ? pool->everyone : 0);
         pool->timer_at = UST_FOREVER;
@@ -179,6 +175,7 @@ static ust_status receive(ust_system *system, void *state, const ust_message *me
         (void)ust_reply(system, message->request, UST_E_INVALID, NULL, 0);
         return UST_OK;
     }
+    wakeup_receive(&pool->wakeup, message);
     pool_lock(pool);
     pool->acting = true;
     take_in(pool, message);
@@ -192,19 +189,17 @@ static ust_status receive(ust_system *system, void *state, const ust_message *me
     if (!closed && (pool->starved || pool->polls || placement_has_stranded(pool)))
         next = MIN(next, clock_deadline(TICK));
     pool_unlock(pool);
-    if (next >= pool->timer_at)
-        return closed ? UST_EXIT : UST_OK;
-    if (ust_after(system, MAX(next - clock_now(), 0), 0, NULL) == UST_OK) {
-        pool->timer_at = next;
-        return UST_OK;
-    }
-    pool_lock(pool);
-    pool->has_work = true; /* to try for a timer again */
-    return pool_leave(pool, UST_OK);
+    if (next < pool->timer_at && ust_after(system, MAX(next - clock_now(), 0), 0, NULL))
+        wakeup_send(system, &pool->wakeup); /* to try for a timer again */
+    else
+        pool->timer_at = MIN(next, pool->timer_at);
+    return closed ? UST_EXIT : UST_OK;
 }
 
 ust_status pool_spawn(ust_device_pool *pool) {
     pool->timer_at = UST_FOREVER;
-    return actor_spawn(pool->system, UST_ACTOR(.receive = receive, .state = pool), ACTOR_SYSTEM,
-                       &pool->actor);
+    ust_status status = actor_spawn(pool->system, UST_ACTOR(.receive = receive, .state = pool),
+                                    ACTOR_SYSTEM, &pool->actor);
+    pool->wakeup.actor = pool->actor.id;
+    return status;
 }

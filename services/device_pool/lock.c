@@ -5,20 +5,17 @@
 void pool_unlock(ust_device_pool *pool) {
     struct list freed = pool->freed;
     struct message_queue completions = pool->completions;
-    bool wakes = pool->has_work && !pool->acting && !pool->woken && pool->phase != POOL_CLOSED;
+    bool wakes = pool->has_work && !pool->acting && pool->phase != POOL_CLOSED;
     bool has_room = pool->pending < pool->max_pending || pool->phase != POOL_OPEN;
     pool->freed = (struct list){0};
     pool->completions = (struct message_queue){0};
-    pool->woken |= wakes;
-    if (wakes)
-        envelope_embed(&pool->wakeup, MSG_PRIVATE, NULL);
     pthread_mutex_unlock(&pool->lock);
     LIST_EACH (each, &freed, struct freed, node)
         each->destroy(pool, each);
     for (struct message *each; (each = message_queue_shift(&completions));)
-        envelope_post_counted(pool->system, OWNER(each, struct envelope, header));
+        completion_post(pool->system, envelope_of(each));
     if (has_room)
         room_announce(&pool->room, pool->system);
     if (wakes)
-        message_post(pool->system, pool->actor.id, &pool->wakeup.header);
+        wakeup_send(pool->system, &pool->wakeup);
 }

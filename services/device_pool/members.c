@@ -1,18 +1,20 @@
 #include "services/device_pool/members.h"
 
+#include "gpu/api/device.h"
+
 void members_look(ust_device_pool *pool) {
     member_set was_live = pool->live;
     pool->ready = pool->live = pool->failed = 0;
     for (uint32_t i = 0; i < pool->count; i++) {
         struct member *member = &pool->members[i];
-        ust_device_info info = UST_INIT(ust_device_info);
-        ust_device_query(member->device, &info);
-        pool->health_changed |= info.health != member->health;
-        member->health = info.health;
-        member->others = info.pending - MIN(info.pending, member->handed);
-        pool->ready |= info.health == UST_HEALTH_READY ? member_bit(i) : 0;
-        pool->live |= info.health <= UST_HEALTH_RECOVERING ? member_bit(i) : 0;
-        pool->failed |= info.health == UST_HEALTH_FAILED ? member_bit(i) : 0;
+        ust_health health = core_health(&member->device->core);
+        uint32_t pending = member->device->core.pending;
+        pool->health_changed |= health != member->health;
+        member->health = health;
+        member->others = pending - MIN(pending, member->handed);
+        pool->ready |= health == UST_HEALTH_READY ? member_bit(i) : 0;
+        pool->live |= health <= UST_HEALTH_RECOVERING ? member_bit(i) : 0;
+        pool->failed |= health == UST_HEALTH_FAILED ? member_bit(i) : 0;
     }
     /* Not for a mere failover, which may be what the last try caused. */
     pool->reconsiders |= pool->live != was_live;

@@ -139,19 +139,7 @@ static void destroy(struct attachment *attachment) {
 
 static bool is_unused(struct attachment *attachment) {
     const ust_device_pool *pool = OWNER(attachment, ust_device_pool, attachment);
-    return actor_is_gone(pool->system, pool->actor.id) &&
-           (!pool->woken || envelope_is_discarded(&pool->wakeup));
-}
-
-static ust_status take_streams(const ust_device_pool *pool, struct member *member) {
-    ust_status status = UST_OK;
-    for (uint32_t i = 0; !status && i < pool->streams; i++) {
-        ust_stream stream = {0};
-        status = ust_stream_create(member->device, &stream);
-        member->id = stream.device;
-        member->stream_ids[i] = stream.id;
-    }
-    return status;
+    return wakeup_is_over(pool->system, &pool->wakeup);
 }
 
 static ust_status create(ust_system *system, struct plan *plan, ust_device_pool **made) {
@@ -175,7 +163,9 @@ static ust_status create(ust_system *system, struct plan *plan, ust_device_pool 
     for (uint32_t i = 0; !status && i < pool->count; i++) {
         pool->everyone |= member_bit(i);
         pool->members[i].device = plan->openers[i].device;
-        status = take_streams(pool, &pool->members[i]);
+        pool->members[i].id = plan->openers[i].device->core.id;
+        for (uint32_t k = 0; !status && k < pool->streams; k++)
+            status = ust_stream_create(pool->members[i].device, &pool->members[i].streams[k]);
     }
     if (status || (status = pool_spawn(pool))) {
         destroy(&pool->attachment);

@@ -48,7 +48,7 @@ static ust_status submit(ust_device_pool *pool, struct task *task, uint32_t inde
         *patch->device = member->id;
         *patch->id = patch->resource->ids[index];
     }
-    ust_stream stream = {member->id, member->stream_ids[member->next_stream++ % pool->streams]};
+    ust_stream stream = member->streams[member->next_stream++ % pool->streams];
     uint32_t openings = member->openings;
     struct room_watch watch;
     pool_unlock(pool);

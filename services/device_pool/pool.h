@@ -14,6 +14,8 @@
 
 #include "base/hash.h"
 #include "base/status.h"
+#include "gpu/core/wakeup.h"
+#include "gpu/job/completion.h"
 #include "gpu/job/retry.h"
 #include "gpu/job/room.h"
 
@@ -41,7 +43,7 @@ struct member {
     /* Constant once open. */
     ust_device *device;
     uint64_t id; /* the `device` word of its handles */
-    uint64_t stream_ids[UST_MAX_STREAMS];
+    ust_stream streams[UST_MAX_STREAMS];
 
     uint32_t next_stream;
     ust_health health;      /* these two are as of the last members_look */
@@ -68,7 +70,9 @@ struct ust_device_pool {
     uint64_t max_pending;
     ust_duration shutdown_timeout;
 
-    struct room room; /* any thread */
+    /* Any thread. */
+    struct room room;
+    struct wakeup wakeup;
 
     /* The actor's. */
     ust_duration drain_until, timer_at;
@@ -96,8 +100,7 @@ struct ust_device_pool {
     bool polls;          /* a full member will not announce its room */
 
     /* For whoever unlocks it. */
-    bool has_work, acting, woken; /* for the actor; it is in its handler; `wakeup` is posted */
-    struct envelope wakeup;
+    bool has_work, acting; /* for the actor; it is in its handler, and needs no wake-up */
     struct list freed;
     struct message_queue completions; /* only the actor adds to it, so they keep their order */
 

@@ -1,9 +1,6 @@
 #include "services/device_pool/task.h"
 
-#include <string.h>
-
 #include "base/assert.h"
-#include "gpu/job/completion.h"
 
 enum {
     JOB_ROOM = UST_MAX_KERNEL_NAME + 1 + 2 * CAUSE_SIZE,
@@ -192,23 +189,11 @@ static enum rank rank_of(const struct task *task, ust_status status) {
 
 void task_note(struct task *task, uint64_t from, const ust_completion *answer) {
     enum rank rank = rank_of(task, answer->status);
-    struct envelope *envelope = task->completion;
-    if (!envelope || rank <= task->rank)
+    if (!task->completion || rank <= task->rank)
         return;
     task->rank = rank;
-    ust_completion *noted = envelope->data;
-    char *cursor = (char *)(noted + 1);
-    const char *end = (char *)noted + envelope->size;
-    *noted = *answer;
-    const char **texts[] = {&noted->driver_name, &noted->kernel, &noted->detail};
-    for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        size_t room = (size_t)(end - cursor) - (COUNT_OF(texts) - 1 - i);
-        text_from_worker(cursor, room, *texts[i] ? *texts[i] : "", SIZE_MAX);
-        *texts[i] = cursor;
-        cursor += strlen(cursor) + 1;
-    }
-    envelope->status = answer->status;
-    envelope->from = from;
+    completion_fill(task->completion, *answer, NULL);
+    task->completion->from = from;
 }
 
 void task_note_refusal(struct task *task, ust_status status) {
@@ -261,7 +246,6 @@ void task_complete(ust_device_pool *pool, struct task *task) {
     if (!task->rank)
         task_note(task, 0, UST_REF(ust_completion, .outcome = UST_DONE));
     if (!task->silent) {
-        task->completion->size = sizeof(ust_completion);
         message_queue_append(&pool->completions, &task->completion->header);
         task->completion = NULL;
     }
