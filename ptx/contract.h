@@ -29,6 +29,7 @@ struct ptx_verdict {
     uint64_t extent;  /* what the access's size has beyond the site's */
     uint32_t dynamic_shared, unused;
     char text[128], file[64]; /* of an assertion: the start of the one, the end of the other */
+    uint64_t running;         /* the job's ticket, once it has looked at `stop` */
 };
 
 struct ptx_range {

@@ -22,6 +22,7 @@ AT(ptx_verdict, extent, 56);
 AT(ptx_verdict, dynamic_shared, 64);
 AT(ptx_verdict, text, 72);
 AT(ptx_verdict, file, 200);
+AT(ptx_verdict, running, 264);
 _Static_assert(PTX_GLOBAL == 1 && PTX_SHARED == 2 && ROOM_TO_WRITE == 256, "as in ust$room");
 
 /* Returns the verdict's address to the job's first offender, who has filled it in, and 0 to others.
@@ -57,8 +58,8 @@ static const char poll[] =
     "setp.lt.u32 p, u, 100000; @p ret;\n"
     "atom.global.exch.b32 u, [lane+8], v; sub.u32 u, v, u; add.u32 u, u, 50000;\n"
     "setp.lt.u32 p, u, 100000; @p ret;\n"
-    "ld.param::entry.u64 word, [launch+8]; ld.volatile.global.u64 word, [word];\n"
-    "setp.ne.u64 p, word, ticket; @p ret;\n"
+    "ld.param::entry.u64 word, [launch+8]; st.volatile.global.u64 [word+264], ticket;\n"
+    "ld.volatile.global.u64 word, [word]; setp.ne.u64 p, word, ticket; @p ret;\n"
     "call ust$report, (launch, site, 0, 0); exit; }\n";
 
 #define TRY_RANGE                                                                      \

@@ -35,6 +35,13 @@ ust_status ust_module_load(ust_device *device, const void *image, size_t size, u
     return resource_request(&device->resources, made, &module->device, &module->id);
 }
 
+ust_status ust_module_load_image(ust_device *device, const ust_image *image, ust_address address,
+                                 ust_module *module) {
+    ust_image given;
+    ust_status status = options_read(&given, sizeof given, image);
+    return status ? status : ust_module_load(device, given.data, given.size, address, module);
+}
+
 ust_status ust_module_compile(ust_device *device, const ust_source *source, ust_address address,
                               ust_module *module) {
     ust_source given;
@@ -103,4 +110,13 @@ ust_status ust_kernel_find(ust_device *device, ust_module module, const char *na
         status = resource_request(&device->resources, made, &kernel->device, &kernel->id);
     }
     return device_release(device, parent, status);
+}
+
+ust_status ust_kernel_query(ust_device *device, ust_kernel kernel, ust_kernel_info *info) {
+    struct resource *found = NULL;
+    ust_status status = device_find(device, kernel.device, kernel.id, KINDS_KERNEL, &found);
+    if (status)
+        return status;
+    ust_kernel_info known = {.why_not = "guards are off"};
+    return device_release(device, found, options_write(info, &known, sizeof known));
 }

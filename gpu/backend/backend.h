@@ -5,6 +5,9 @@
 
 #include <understudy/job.h>
 
+#include "ptx/launch.h"
+#include "ptx/rewrite.h"
+
 enum { SLAB_GRAIN = 2 << 20, DETAIL_SIZE = 3072 };
 
 struct backend; /* one open context */
@@ -28,13 +31,18 @@ struct backend_kernel {
     bool has_clusters;    /* a graph's node keeps the clusters that it was made with */
     uint32_t param_count; /* may be above UST_MAX_ARGS */
     uint32_t param_sizes[UST_MAX_ARGS];
+    /* In a guarded module, one of these is set, and lasts as long as the module. */
+    const void *guard;   /* the backend's own */
+    const char *refusal; /* why this kernel runs unguarded */
 };
 
 struct backend_launch {
     const struct backend_kernel *kernel;
     ust_dim3 grid, block;
     uint32_t shared_bytes;
-    void **args; /* read before the launch returns */
+    /* These two are read before the launch returns. `args` has room for one more. */
+    void **args;
+    const struct ptx_request *guard; /* exactly if the kernel has one */
 };
 
 struct span {
@@ -60,6 +68,7 @@ enum variables { VARIABLES_NONE, VARIABLES_SOME, VARIABLES_UNKNOWN };
 
 struct compilation {
     int source_fd, image_fd; /* the source is text, with no zero after it */
+    bool is_image;           /* or, for guard_ops only, a module that is not a native one */
     const char *name;
     const char *capability; /* such as "90" */
     char *const *options;
@@ -97,12 +106,26 @@ struct graph_ops {
                   struct backend_graph *graph);
 };
 
+/* Guarded modules, whose kernels keep to ptx/contract.h. Of a verdict, only `stop`, `ticket`,
+ * `step` and `running` are read above this table. */
+struct guard_ops {
+    /* As `compile`, but the image is for `load`. If it writes none, `why` has the cause, or is left
+     * empty for a source that does not compile. */
+    void (*make)(const struct compilation *compilation, char why[PTX_REASON_SIZE]);
+    /* As `module_load`. The other operations take the module as they do any. */
+    int (*load)(struct backend *backend, int fd, size_t size, void **module, char *detail);
+    /* Once the launch has ended. `buffers` are as in its request. */
+    struct ptx_fault (*explain)(const struct backend_kernel *kernel, struct ptx_verdict *verdict,
+                                const struct ptx_buffer *buffers, size_t buffer_count);
+};
+
 /* Addresses are the device's. `detail` has DETAIL_SIZE bytes, for what more there is to say. */
 struct backend_ops {
     ust_backend kind;
     bool stalls; /* unpin, module_load and module_unload hold up all streams until they are idle */
     const struct event_ops *events;
     const struct graph_ops *graphs;
+    const struct guard_ops *guards;
     struct backend_error (*explain)(const struct backend *backend, int error);
     /* Needs no context, and has a process of its own. It writes the image to `image_fd` only if it
      * succeeds, and its log to stderr. */

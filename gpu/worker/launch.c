@@ -63,8 +63,12 @@ static const struct backend_launch *prepare(const struct server *server,
             into->addresses[i] = address_of(server, arg, scratch);
         into->args[i] = arg->slot == SLOT_VALUE ? (void *)(arg + 1) : &into->addresses[i];
     }
-    into->launch = (struct backend_launch){server->objects[step->kernel].handle, step->grid,
-                                           step->block, step->shared_bytes, into->args};
+    into->launch = (struct backend_launch){server->objects[step->kernel].handle,
+                                           step->grid,
+                                           step->block,
+                                           step->shared_bytes,
+                                           into->args,
+                                           NULL};
     return &into->launch;
 }
 

@@ -57,15 +57,16 @@ typedef enum ust_status {
     UST_E_OUT_OF_RANGE = 71,   /* a range lies outside its buffer */
     UST_E_FREED = 72,          /* the buffer, module or kernel was freed */
     UST_E_SEALED = 73,         /* a job with a kernel would write to sealed memory */
-    UST_E_SUSPECT = 74,        /* a fault may have damaged this durable buffer */
+    UST_E_SUSPECT = 74,        /* a fault may have damaged this buffer */
     UST_E_NOT_IDEMPOTENT = 75, /* a job marked idempotent overwrites its own input */
-    UST_E_FAULT = 76,          /* a kernel fault ended the context */
+    UST_E_FAULT = 76,          /* a kernel faulted */
     UST_E_DEADLINE = 77,       /* a job ran past its deadline */
     UST_E_WORKER_LOST = 78,    /* the worker died, froze or wrote nonsense */
     UST_E_CANCELLED = 79,
-    UST_E_DRIVER = 80,    /* another driver error; the context lives */
-    UST_E_COMPILE = 81,   /* the source does not compile, or there is no compiler */
-    UST_E_OPERATION = 82, /* a native operation or hook returned an error; the context lives */
+    UST_E_DRIVER = 80,      /* another driver error; the context lives */
+    UST_E_COMPILE = 81,     /* the source does not compile, or there is no compiler */
+    UST_E_OPERATION = 82,   /* a native operation or hook returned an error; the context lives */
+    UST_E_UNGUARDABLE = 83, /* guards are required, and the module or kernel cannot have them */
 
     UST_E_UNREACHABLE = 128, /* no server answers, nobody serves the name, or its node is silent */
     UST_E_DENIED = 129,      /* the server refused the credentials, or TLS failed */

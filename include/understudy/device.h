@@ -43,6 +43,43 @@ typedef enum ust_outcome {
     UST_UNKNOWN = 3 /* it was running when the context was lost: any part of it may have run */
 } ust_outcome;
 
+/* A later release may add kinds. */
+typedef enum ust_fault_kind {
+    UST_FAULT_OTHER = 0, /* the worker was lost before it could say more */
+    UST_FAULT_BOUNDS = 1,
+    UST_FAULT_MISALIGNED = 2,
+    UST_FAULT_READ_ONLY = 3, /* a write through UST_READ, or to constant memory */
+    UST_FAULT_TRAP = 4,
+    UST_FAULT_ASSERT = 5,
+    UST_FAULT_JUMP = 6,   /* an indirect call or branch that leads nowhere */
+    UST_FAULT_WARP = 7,   /* a matrix load or store by less than a whole warp */
+    UST_FAULT_STOPPED = 8 /* at its deadline, or by UST_CANCEL_RUNNING */
+} ust_fault_kind;
+
+/* What a guard has caught, as the first thread to offend saw it. The strings are never NULL. */
+typedef struct ust_fault {
+    size_t struct_size;
+    ust_fault_kind kind;
+    uint32_t step;    /* its index in the job */
+    const char *file; /* empty, with a `line` of 0, if the module has no line information */
+    const char *text; /* the assertion, or the name of the variable that was overrun */
+    uint32_t line;
+    uint32_t block[3], thread[3];
+    /* Of an access. With no buffer or variable near it, `offset` is its address and `limit` 0. */
+    int32_t argument; /* its index; UST_NONE for a further buffer, and for other memory */
+    int64_t offset;   /* from the start of what the kernel may touch, which has `limit` bytes */
+    uint64_t size, limit;
+} ust_fault;
+
+/* Whose doing a failure is. Treat a value that you do not know as UST_BLAME_UNKNOWN. */
+typedef enum ust_blame {
+    UST_BLAME_NONE = 0,   /* it is done, or its failure has nothing to do with a fault */
+    UST_BLAME_GUILTY = 1, /* it faulted or hung, and would again */
+    UST_BLAME_INNOCENT =
+        2,                /* something else took its buffers or its context: mend them and retry */
+    UST_BLAME_UNKNOWN = 3 /* it was running at a loss, and could not be run alone to find out */
+} ust_blame;
+
 /* The data of a UST_MSG_COMPLETION. The strings are never NULL, and last as long as the message. */
 typedef struct ust_completion {
     size_t struct_size;
@@ -54,6 +91,8 @@ typedef struct ust_completion {
     const char *driver_name; /* such as "CUDA_ERROR_ILLEGAL_ADDRESS" or "SIGSEGV" */
     const char *kernel;      /* the failing step's, or else the job's first */
     const char *detail;      /* the failure for people: kernel, shape, error, the JIT's log */
+    ust_blame blame;
+    const ust_fault *fault; /* NULL unless a guard has ended the job; lasts as the strings do */
 } ust_completion;
 
 /* ---- The device ---- */
@@ -71,6 +110,15 @@ typedef enum ust_notify {
     UST_NOTIFY_HOST_FUNCTION = 2, /* the driver calls a function */
     UST_NOTIFY_SYNCHRONIZE = 3    /* a thread for each stream sleeps in the driver */
 } ust_notify;
+
+/* A guarded kernel checks each access before it makes it, and can be stopped. Its fault or hang
+ * fails its own job, and the context lives. See docs/guards.md. */
+typedef enum ust_guard {
+    UST_GUARD_DEFAULT = 0, /* for a module, the device's; for a device, off */
+    UST_GUARD_OFF = 1,
+    UST_GUARD_ALWAYS = 2,
+    UST_GUARD_AFTER_FAULT = 3 /* each kernel from when a job of it has cost a context */
+} ust_guard;
 
 #define UST_MAX_STANDBYS 4
 #define UST_MAX_STREAMS 32
@@ -108,6 +156,15 @@ typedef struct ust_device_options {
     const char *name;        /* the DeviceActor's */
     ust_actor supervisor;    /* hears when the device fails; its restart revives the device */
     const char *worker_path; /* default: the understudy-worker that came with the library */
+
+    ust_guard guard; /* of the modules that set none */
+    /* A module or kernel that is to be guarded and cannot be is refused, with UST_E_UNGUARDABLE.
+     * Otherwise it runs unguarded. */
+    bool guard_required;
+    /* A fault makes suspect only the durable buffers that a job in flight was to write. An
+     * unguarded kernel can write anywhere, so this risks wrong results from the others, with no
+     * error. */
+    bool trust_durable;
 } ust_device_options;
 #define UST_DEVICE(...) UST_REF(ust_device_options, __VA_ARGS__)
 
@@ -154,6 +211,8 @@ typedef struct ust_device_info {
     char driver_name[64];
     ust_duration lost_at;  /* when the error was seen, the deadline passed, or the death noticed */
     ust_duration ready_at; /* when the device last became ready */
+
+    uint64_t contained; /* jobs that a guard has ended, at no cost to the context */
 } ust_device_info;
 
 /* Fills `info`, whose struct_size the caller has set. */
@@ -196,6 +255,19 @@ UST_API ust_status ust_stream_free(ust_device *device, ust_stream stream);
 UST_API ust_status ust_module_load(ust_device *device, const void *image, size_t size,
                                    ust_address address, ust_module *module);
 
+typedef struct ust_image {
+    size_t struct_size;
+    const void *data;
+    size_t size;
+    ust_guard guard;
+    bool guard_required; /* as the device's, which holds too */
+} ust_image;
+#define UST_IMAGE(...) UST_REF(ust_image, __VA_ARGS__)
+
+/* ust_module_load, with options. */
+UST_API ust_status ust_module_load_image(ust_device *device, const ust_image *image,
+                                         ust_address address, ust_module *module);
+
 #define UST_MAX_SOURCE ((size_t)1 << 26)
 #define UST_MAX_SOURCE_OPTIONS 64 /* of under 4096 bytes each, as is the name */
 
@@ -205,6 +277,8 @@ typedef struct ust_source {
     const char *name;           /* in the compiler's log; default "source" */
     const char *const *options; /* NVRTC's, or on `host` those of `cc`; NULL ends them */
     ust_duration deadline;      /* for the compiler; default 5 minutes; may be UST_FOREVER */
+    ust_guard guard;
+    bool guard_required; /* as the device's, which holds too */
 } ust_source;
 #define UST_SOURCE(...) UST_REF(ust_source, __VA_ARGS__)
 
@@ -221,6 +295,17 @@ UST_API ust_status ust_module_free(ust_device *device, ust_module module);
 /* A handle whose kernel could not be found is freed once 256 more lookups have failed. */
 UST_API ust_status ust_kernel_find(ust_device *device, ust_module module, const char *name,
                                    ust_address address, ust_kernel *kernel);
+
+typedef struct ust_kernel_info {
+    size_t struct_size;
+    bool guarded;      /* in jobs that are submitted from now on */
+    bool guardable;    /* it is guarded, or will be after a fault */
+    char why_not[206]; /* if it is not guarded: the setting, the kind of module, the instruction */
+} ust_kernel_info;
+
+/* Fills `info`, whose struct_size the caller has set. Gives UST_E_WOULD_BLOCK until the lookup has
+ * completed, and its status if it failed. */
+UST_API ust_status ust_kernel_query(ust_device *device, ust_kernel kernel, ust_kernel_info *info);
 
 /* ---- Buffers. Their first contents are unspecified. ---- */
 
@@ -258,8 +343,8 @@ UST_API ust_status ust_buffer_free(ust_device *device, ust_buffer buffer);
 UST_API ust_status ust_buffer_data(ust_device *device, ust_buffer buffer, void **data);
 
 /* Promises that the caller will refill the buffer, or trusts it as it is. A suspect buffer is
- * cleared. In the restore hook, a stale device buffer also gets new memory, and jobs queued from
- * before the loss may go on to use either. */
+ * cleared, as is what a contained fault has left in doubt. In the restore hook, a stale device
+ * buffer also gets new memory, and jobs queued from before the loss may go on to use either. */
 UST_API ust_status ust_buffer_restore(ust_device *device, ust_buffer buffer);
 
 #endif

@@ -19,6 +19,7 @@
 #define UST_MAX_STEPS 64       /* in a job */
 #define UST_MAX_ARGS 64        /* in a launch */
 #define UST_MAX_ARG_BYTES 4096 /* in a launch */
+#define UST_MAX_FURTHER 64     /* in a launch */
 
 /* As a buffer: the job's own `scratch_size` bytes on the card. */
 #define UST_SCRATCH_ID UINT64_MAX
@@ -49,6 +50,9 @@ typedef struct ust_arg {
 #define UST_ARGS(...)                        \
     .args = UST_ARRAY(ust_arg, __VA_ARGS__), \
     .arg_count = sizeof(UST_ARRAY(ust_arg, __VA_ARGS__)) / sizeof(ust_arg)
+#define UST_FURTHER(...)                        \
+    .further = UST_ARRAY(ust_arg, __VA_ARGS__), \
+    .further_count = sizeof(UST_ARRAY(ust_arg, __VA_ARGS__)) / sizeof(ust_arg)
 
 /* `y` and `z` default to 1. */
 typedef struct ust_dim3 {
@@ -74,6 +78,11 @@ typedef struct ust_step {
     ust_buffer to, from;
     size_t to_offset, from_offset;
     size_t size; /* in bytes; with 0 the step does nothing */
+
+    /* Buffers that a launch reaches through pointers in memory or in a struct. They are not passed
+     * to it, and otherwise count as its arguments do: for order, for damage and for guards. */
+    const ust_arg *further;
+    size_t further_count;
 } ust_step;
 #define UST_LAUNCH(...) UST_INIT(ust_step, .kind = UST_STEP_LAUNCH, __VA_ARGS__)
 /* Of a native operation, which has no shape: see native.h. */
@@ -131,7 +140,7 @@ UST_API ust_status ust_submit(ust_device *device, ust_stream stream, const ust_j
 
 typedef enum ust_cancel_mode {
     UST_CANCEL_WAITING = 0,  /* only if it has not been handed to the worker */
-    UST_CANCEL_RUNNING = 1,  /* else by killing the worker while it runs, which costs the context */
+    UST_CANCEL_RUNNING = 1,  /* else by its guards, or by killing the worker and the context */
     UST_CANCEL_UNSTARTED = 2 /* only if it waits, and none of it can have run in a lost context */
 } ust_cancel_mode;
 

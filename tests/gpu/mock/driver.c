@@ -274,9 +274,10 @@ static CUresult LaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsi
         return LaunchHostFunc(stream, end_context, NULL);
     }
     lines_held += function->is_nothing;
-    return result_of(ops->launch(
-        host, STREAM,
-        &(struct backend_launch){&function->kernel, {gx, gy, gz}, {bx, by, bz}, shared, args}));
+    return result_of(
+        ops->launch(host, STREAM,
+                    &(struct backend_launch){
+                        &function->kernel, {gx, gy, gz, NULL}, {bx, by, bz}, shared, args}));
 }
 
 static CUresult GraphCreate(CUgraph *graph, unsigned flags) {
@@ -306,7 +307,8 @@ static CUresult GraphExecKernelNodeSetParams(CUgraphExec instance, CUgraphNode n
                                  {given->gridDimX, given->gridDimY, given->gridDimZ},
                                  {given->blockDimX, given->blockDimY, given->blockDimZ},
                                  given->sharedMemBytes,
-                                 given->kernelParams}));
+                                 given->kernelParams,
+                                 NULL}));
 }
 
 static CUresult GraphLaunch(CUgraphExec instance, CUstream stream) {
