@@ -277,7 +277,7 @@ static CUresult LaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsi
     return result_of(
         ops->launch(host, STREAM,
                     &(struct backend_launch){
-                        &function->kernel, {gx, gy, gz, NULL}, {bx, by, bz}, shared, args}));
+                        &function->kernel, {gx, gy, gz}, {bx, by, bz}, shared, args, NULL}));
 }
 
 static CUresult GraphCreate(CUgraph *graph, unsigned flags) {
