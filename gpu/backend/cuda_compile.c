@@ -16,6 +16,35 @@ enum {
     MOST_ARCHITECTURES = 128
 };
 
+/* Stands in for <cub/cub.cuh>, whose device-wide algorithms are host code that NVRTC refuses. */
+static const char cub_for_kernels[] = "#pragma once\n"
+                                      "#include <cub/block/block_adjacent_difference.cuh>\n"
+                                      "#include <cub/block/block_discontinuity.cuh>\n"
+                                      "#include <cub/block/block_exchange.cuh>\n"
+                                      "#include <cub/block/block_histogram.cuh>\n"
+                                      "#include <cub/block/block_load.cuh>\n"
+                                      "#include <cub/block/block_merge_sort.cuh>\n"
+                                      "#include <cub/block/block_radix_rank.cuh>\n"
+                                      "#include <cub/block/block_radix_sort.cuh>\n"
+                                      "#include <cub/block/block_reduce.cuh>\n"
+                                      "#include <cub/block/block_scan.cuh>\n"
+                                      "#include <cub/block/block_store.cuh>\n"
+                                      "#include <cub/warp/warp_exchange.cuh>\n"
+                                      "#include <cub/warp/warp_load.cuh>\n"
+                                      "#include <cub/warp/warp_merge_sort.cuh>\n"
+                                      "#include <cub/warp/warp_reduce.cuh>\n"
+                                      "#include <cub/warp/warp_scan.cuh>\n"
+                                      "#include <cub/warp/warp_store.cuh>\n"
+                                      "#include <cub/thread/thread_load.cuh>\n"
+                                      "#include <cub/thread/thread_operators.cuh>\n"
+                                      "#include <cub/thread/thread_reduce.cuh>\n"
+                                      "#include <cub/thread/thread_scan.cuh>\n"
+                                      "#include <cub/thread/thread_store.cuh>\n"
+                                      "#include <cub/iterator/arg_index_input_iterator.cuh>\n"
+                                      "#include <cub/iterator/cache_modified_input_iterator.cuh>\n"
+                                      "#include <cub/iterator/cache_modified_output_iterator.cuh>\n"
+                                      "#include <cub/grid/grid_even_share.cuh>\n";
+
 struct product {
     int (*size)(void *program, size_t *size);
     int (*get)(void *program, char *into);
@@ -179,8 +208,11 @@ void cuda_compile(const struct compilation *compilation) {
     }
     char *source = read_source(compilation->source_fd);
     void *program = NULL;
-    bool compiled = source && !nvrtc.create(&program, source, compilation->name, 0, NULL, NULL) &&
-                    !nvrtc.compile(program, count, options);
+    bool compiled =
+        source &&
+        !nvrtc.create(&program, source, compilation->name, 1, (const char *[]){cub_for_kernels},
+                      (const char *[]){"cub/cub.cuh"}) &&
+        !nvrtc.compile(program, count, options);
     free(source);
     if (program)
         write_out(program, nvrtc.log, true, STDERR_FILENO);

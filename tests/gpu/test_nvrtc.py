@@ -50,6 +50,18 @@ class Nvrtc(unittest.TestCase):
             }""")
         self.assertEqual(image[:4], b"\x7fELF", log)
 
+    def test_cubs_main_header_gives_what_a_kernel_can_call(self):
+        image, log = compile_for("90", text=b"""
+            #include <cub/cub.cuh>
+            #include "cub/cub.cuh"
+            extern "C" __global__ void sort(int *x) {
+                __shared__ cub::WarpScan<int>::TempStorage room;
+                int keys[] = {cub::ThreadLoad<cub::LOAD_CG>(x + threadIdx.x)};
+                cub::BlockRadixSort<int, 32, 1>().Sort(keys);
+                cub::WarpScan<int>(room).InclusiveSum(keys[0], x[threadIdx.x]);
+            }""")
+        self.assertEqual((image[:4], log), (b"\x7fELF", ""))
+
     def test_a_toolkit_need_not_be_on_the_library_path(self):
         with open(WORKER, "rb") as program:
             loader = re.search(rb"/lib[^\0]*/ld-linux[^\0]*", program.read())[0].decode()
