@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -340,7 +341,7 @@ static void set_up(void) {
         dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
 }
 
-char **spawner_serve(char **arguments) {
+static char **serve_if_spawner(char **arguments) {
     uint32_t version = 0;
     pid_t parent = getppid();
     fd_fill_standard();
@@ -357,5 +358,20 @@ char **spawner_serve(char **arguments) {
         arguments[0] = self.hello.path;
         execv(self.hello.path, arguments);
     }
+    return arguments;
+}
+
+/* If the spawner is killed, only the socket's end shows that a worker has ended, so no process that
+ * the worker forks may keep it. In their own children the number may mean another file. */
+static void close_socket_once(void) {
+    static bool is_closed;
+    if (!is_closed)
+        close(WORKER_SOCKET);
+    is_closed = true;
+}
+
+char **spawner_serve(char **arguments) {
+    arguments = serve_if_spawner(arguments);
+    pthread_atfork(NULL, NULL, close_socket_once);
     return arguments;
 }

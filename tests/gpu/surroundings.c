@@ -232,6 +232,14 @@ static const char daemon_source[] = "#include <unistd.h>\n"
                                     "    return read(ends[0], &pid, sizeof pid) > 0 ? pid : -1;\n"
                                     "}\n";
 
+static ust_kernel find_daemon_starter(void) {
+    ust_module native;
+    ust_kernel start;
+    assert_ok(ust_module_compile(device, UST_SOURCE(.text = daemon_source), UST_NOWHERE, &native));
+    assert_ok(ust_kernel_find(device, native, "start", UST_NOWHERE, &start));
+    return start;
+}
+
 static pid_t start_daemon(ust_kernel start) {
     pid_t pid = await(SUBMIT(UST_CALL(.kernel = start)))->driver_error;
     cr_assert_gt(pid, 0);
@@ -240,10 +248,7 @@ static pid_t start_daemon(ust_kernel start) {
 
 HOST_TEST(what_a_worker_has_started_ends_with_it_and_no_sooner) {
     OPEN();
-    ust_module native;
-    ust_kernel start;
-    assert_ok(ust_module_compile(device, UST_SOURCE(.text = daemon_source), UST_NOWHERE, &native));
-    assert_ok(ust_kernel_find(device, native, "start", UST_NOWHERE, &start));
+    ust_kernel start = find_daemon_starter();
     pid_t pid = start_daemon(start);
     await_standbys(1);
     signal_pid(info().standby_pids[0], SIGKILL);
@@ -254,4 +259,13 @@ HOST_TEST(what_a_worker_has_started_ends_with_it_and_no_sooner) {
     pid = start_daemon(start);
     close_rig();
     cr_expect(has_ended(pid));
+}
+
+HOST_TEST(a_daemon_that_outlives_the_spawner_holds_up_no_job) {
+    OPEN();
+    pid_t pid = start_daemon(find_daemon_starter());
+    uint64_t running = HOLD(.idempotent = true);
+    signal_pid(spawner_pid(), SIGKILL);
+    assert_done(running);
+    signal_pid(pid, SIGKILL);
 }
