@@ -205,6 +205,29 @@ ACCIDENT_TEST(a_constructor_that_ends_its_worker_fails_its_module_and_no_job) {
     }
 }
 
+static void hang_in_constructor(void) {
+    OPEN(.deadline = UST_SECONDS(1), .max_restarts = UST_NONE);
+    script->in_constructor = BY_HANGING;
+    ust_duration began = ust_now();
+    uint64_t loading = load();
+    wait_until(script->loads);
+    uint64_t innocent = PLAY();
+    while (!has_completed(loading))
+        cr_assert(keep_waiting(SITE("the module's completion"), began + UST_SECONDS(90)));
+    cr_expect_geq(ust_now() - began, UST_SECONDS(60));
+    expect_words(assert_result(loading, UST_FAILED, UST_E_WORKER_LOST)->detail, "does not return");
+    expect_number(assert_done(innocent)->attempts, 1);
+    expect_number(script->loads, 1);
+}
+
+static void hang_in_constructor_of_operations(void) {
+    with_script(hang_in_constructor, "accident_operations.so");
+}
+
+Test(slow, a_constructor_that_hangs_has_a_minute_and_costs_no_job, .timeout = 120) {
+    run_test(hang_in_constructor_of_operations, UST_BACKEND_HOST, WITH_STANDBY);
+}
+
 ACCIDENT_TEST(a_destructor_that_ends_its_worker_costs_no_job) {
     static const enum accident accidents[] = {BY_CRASH, BY_SIGKILL, BY_PTHREAD_EXIT};
     OPEN();

@@ -78,12 +78,16 @@ foreach suite : ['host', 'cuda'] + (have_cuda ? ['mock'] : [])
 endforeach
 
 # These mostly wait, so they run beside the rest.
-test('gpu-accidents',
-  executable('test-accidents', 'accidents.c', 'freezes.c',
-    objects: gpu_tests.extract_objects('rig/cue.c', 'rig/files.c', 'rig/results.c', 'rig/rig.c',
-                                       'rig/sabotage.c'),
-    include_directories: private_headers, dependencies: [understudy_dep, test_props_dep]),
-  args: criterion_args, depends: gpu_test_needs, timeout: test_timeout)
+accident_tests = executable('test-accidents', 'accidents.c', 'freezes.c',
+  objects: gpu_tests.extract_objects('rig/cue.c', 'rig/files.c', 'rig/results.c', 'rig/rig.c',
+                                     'rig/sabotage.c'),
+  include_directories: private_headers, dependencies: [understudy_dep, test_props_dep])
+test('gpu-accidents', accident_tests, args: criterion_args + ['--filter', '!(slow/*)'],
+  depends: gpu_test_needs, timeout: test_timeout)
+if get_option('b_sanitize') == 'none' # it waits for a minute
+  test('gpu-slow', accident_tests, args: criterion_args + ['--filter', 'slow/*'],
+    depends: gpu_test_needs, timeout: test_timeout, priority: 1)
+endif
 
 # It calls what the shared library hides.
 test('gpu-pause',

@@ -25,8 +25,9 @@ enum accident {
     BY_CRASH,
     BY_PTHREAD_EXIT,
     BY_QUICK_EXIT,
-    /* This does not end it. */
-    BY_EXIT_OF_CHILD
+    /* These do not end it. */
+    BY_EXIT_OF_CHILD,
+    BY_HANGING
 };
 
 /* The workers count, all together, and the test writes the rest. */
