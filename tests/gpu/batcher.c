@@ -311,7 +311,7 @@ HOST_TEST(a_batcher_does_not_split_for_an_error_that_no_request_causes) {
     ask_innocently(4);
     expect_replies(0, 4, UST_E_BAD_ARGUMENTS);
     expect_number(batches, 1);
-    expect_number(logged("a batch failed: kernel nothing"), 1);
+    wait_until(logged("a batch failed: kernel nothing") == 1);
 
     assert_ok(ust_buffer_free(device, board));
     ask_innocently(4);

@@ -54,7 +54,7 @@ HOST_TEST(a_buffer_whose_only_job_is_cancelled_before_it_is_made_holds_nothing) 
 /* Some are freed before the worker is asked, some while it makes them, and some later. */
 DEVICE_TEST(memory_that_is_freed_at_once_can_be_had_again_at_once) {
     OPEN();
-    size_t size = info().memory / 8 * 5;
+    size_t size = most_of_memory();
     bool on_card =
         backend == UST_BACKEND_CUDA; /* a sanitizer would shadow a `host` device buffer */
     for (size_t i = 0; i < ROUNDS; i++) {
@@ -72,10 +72,10 @@ DEVICE_TEST(memory_that_is_freed_at_once_can_be_had_again_at_once) {
 CUDA_TEST(jobs_whose_scratch_fits_one_at_a_time_all_run) {
     enum { JOBS = 20 };
     OPEN();
+    size_t size = most_of_memory();
     uint64_t gate = HOLD();
     for (size_t i = 0; i < JOBS; i++)
-        submit(0, UST_JOB(UST_STEPS(UST_ZERO(.to = UST_SCRATCH, .size = 4)),
-                          .scratch_size = info().memory / 8 * 5));
+        submit(0, UST_JOB(UST_STEPS(UST_ZERO(.to = UST_SCRATCH, .size = 4)), .scratch_size = size));
     release(gate);
     for (size_t i = 1; i <= JOBS; i++)
         assert_done(gate + i);
@@ -98,6 +98,7 @@ static void expect_lookups_to_cost_nothing(ust_module in, ust_status status) {
         for (size_t i = 0; i < LOOKUPS; i++)
             last = look_for_missing(in, i % 2 ? round * LOOKUPS + i : 0);
         assert_result(SUBMIT(UST_LAUNCH(.kernel = last, ONE_THREAD)), UST_NOT_STARTED, status);
+        make_buffer(UST_MEMORY_DEVICE, 1); /* behind the handles that have yet to be destroyed */
         bytes[round] = ledger.live_bytes;
     }
     cr_expect_leq(bytes[2], bytes[1] + SLACK);
@@ -169,18 +170,17 @@ static ust_status ask_for_notice(ust_address address) {
     return ust_device_subscribe(device, address);
 }
 
-/* Returns how many were accepted. */
+/* Returns how many were accepted. Only what has completed counts, and the device may lag. */
 static size_t ask_until_refused(ust_status (*ask)(ust_address address), ust_address address) {
-    for (size_t accepted = 0; accepted < TOO_MANY; accepted++) {
-        ust_status status = UST_OK;
-        wait_until((status = ask(address)) != UST_E_FULL);
-        if (status) {
-            expect_refusal(status, UST_E_OVERLOADED, "unread");
-            return accepted;
-        }
+    size_t accepted = 0;
+    ust_status status = UST_OK;
+    for (ust_duration deadline = ust_now() + PATIENCE; !status || status == UST_E_FULL;) {
+        if (status || accepted >= TOO_MANY)
+            cr_assert(keep_waiting(SITE("a refusal"), deadline));
+        accepted += !(status = ask(address));
     }
-    cr_assert_fail("nothing is refused");
-    return 0;
+    expect_refusal(status, UST_E_OVERLOADED, "unread");
+    return accepted;
 }
 
 static const ust_message *read_stuck(size_t count) {

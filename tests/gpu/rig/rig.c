@@ -1,9 +1,11 @@
 /* Opening, watching and closing the test's device. */
 #include "gpu/rig/rig.h"
 
+#include <fcntl.h>
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -21,6 +23,7 @@ ust_module module;
 ust_kernel play_kernel;
 
 static enum placement placed;
+static int card_lock = -1;
 static ust_buffer window; /* a word of host memory, through which others are read and written */
 
 void run_test(void (*body)(void), ust_backend kind, enum placement placement) {
@@ -30,9 +33,19 @@ void run_test(void (*body)(void), ust_backend kind, enum placement placement) {
     body();
     close_rig();
     sabotage_end();
+    if (card_lock >= 0)
+        close(card_lock);
     cr_expect_not(has_children(), "a process is left");
     if (kind == UST_BACKEND_HOST || placement != IN_PROCESS) /* the driver keeps its own */
         expect_number(count_descriptors(), descriptors);
+}
+
+size_t most_of_memory(void) {
+    if (backend == UST_BACKEND_CUDA) {
+        card_lock = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+        cr_assert_eq(flock(card_lock, LOCK_EX), 0);
+    }
+    return info().memory / 8 * 5;
 }
 
 void open_bare(const ust_device_options *options) {

@@ -73,6 +73,9 @@ bool has_workers(void);
 /* Whether it has ended. Its parent may have yet to reap it. */
 bool has_ended(pid_t pid);
 
+/* A size that fits once and not twice. On a card, tests that ask for it take turns. */
+size_t most_of_memory(void);
+
 /* These wait for their completions. */
 ust_buffer make_buffer(ust_memory memory, size_t size);
 ust_kernel find_kernel(const char *name);
