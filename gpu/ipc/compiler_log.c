@@ -17,9 +17,16 @@ static void append(struct log_text *text, const char *bytes, size_t size) {
     text->is_cut |= kept < size;
 }
 
+/* Also what is less than a warning, and belongs to no other diagnostic. */
+static const char *find_warning(const char *line) {
+    const char *found = strstr(line, ": warning");
+    found = found ? found : strstr(line, ": remark");
+    return found ? found : strstr(line, "#pragma message");
+}
+
 static void sort_line(struct compiler_log *log, const char *line, size_t size) {
     bool is_indented = !size || isspace((unsigned char)*line);
-    const char *warning = is_indented ? NULL : strstr(line, ": warning");
+    const char *warning = is_indented ? NULL : find_warning(line);
     const char *error = is_indented ? NULL : strstr(line, "error:");
     error = error || is_indented ? error : strstr(line, "error #");
     if (warning && (!error || warning < error)) {

@@ -177,6 +177,18 @@ DEVICE_TEST(errors_are_shown_however_many_warnings_surround_them) {
     expect_words(detail, "warnings are left out");
 }
 
+DEVICE_TEST(an_error_is_shown_behind_any_number_of_messages) {
+    enum { MESSAGES = 200 };
+    static char noisy[(MESSAGES + 1) * 32];
+    char *end = noisy;
+    for (int i = 0; i < MESSAGES; i++)
+        end += sprintf(end, "#pragma message \"part %d\"\n", i);
+    stpcpy(end, "#error misspelt\n");
+    OPEN();
+    uint64_t tag = compile(UST_SOURCE(.text = noisy));
+    expect_words(assert_result(tag, UST_FAILED, UST_E_COMPILE)->detail, "misspelt");
+}
+
 HOST_TEST(no_compiler_outlives_a_program_that_is_killed) {
     struct gate gate = make_gate();
     int orders[2];
