@@ -33,7 +33,8 @@ static const char *resized(struct emitter *emitter, const char *value, unsigned 
 }
 
 struct interval interval_constant(struct emitter *emitter, int64_t value, unsigned bits) {
-    struct interval result = {temporary(emitter, bits), .bits = bits};
+    struct interval result = {temporary(emitter, bits), .bits = bits, .is_literal = true,
+                              .literal = (uint32_t)value};
     emit(emitter, "mov.b%u %s, %lld;", bits, result.low,
          bits == 64 ? (long long)value : (int32_t)value);
     return result;
@@ -49,6 +50,8 @@ struct interval interval_add(struct emitter *emitter, struct interval a, struct 
     struct interval result = a.span ? a : b;
     result.low = apply(emitter, "add.s", a.bits, a.low, b.low);
     result.valid = both_hold(emitter, a.valid, b.valid);
+    result.is_literal = a.is_literal && b.is_literal;
+    result.literal = a.literal + b.literal;
     if (a.span && b.span) {
         result.span = apply(emitter, "add.s", 32, a.span, b.span);
         result.grain = apply(emitter, "or.b", 32, a.grain, b.grain);

@@ -60,18 +60,31 @@ static void load_object(struct emitter *emitter, const struct check *check) {
         emit(emitter, "mov.u32 #v, %u;", (unsigned)MIN(size_of(check), LARGEST_WINDOW));
 }
 
-/* Signed, and with all the arithmetic on the side of the bounds, which are the same for every
- * thread and too small to overflow. */
+static void load_range(struct emitter *emitter, const struct check *check, const char *from,
+                       size_t index) {
+    size_t range = offsetof(struct ptx_launch, ranges) + index * sizeof(struct ptx_range);
+    size_t end =
+        check->write ? offsetof(struct ptx_range, write_end) : offsetof(struct ptx_range, read_end);
+    emit(emitter, "ld.param.u64 #b, [%s+%zu]; ld.param.u64 #e, [%s+%zu];", from, range, from,
+         range + end);
+}
+
+/* Against #b and #e. It is signed, and all the arithmetic is on the side of the bounds, which are
+ * the same for every thread and too small to overflow. */
+static void compare(struct emitter *emitter, const struct check *check, const char *address,
+                    const char *extent) {
+    emit(emitter, "sub.s64 #b, #b, %lld; sub.s64 #e, #e, %lld;", (long long)check->low,
+         (long long)check->high);
+    if (extent)
+        emit(emitter, "sub.s64 #e, #e, %s;", extent);
+    emit(emitter, "setp.ge.s64 #ok, %s, #b; setp.le.and.s64 #ok, %s, #e, #ok;", address, address);
+}
+
 static void test_wide(struct emitter *emitter, const struct check *check, const char *address,
                       const char *extent) {
     if (check->bound == PTX_BOUND_ARGUMENT) {
         uint64_t before = emitter->pointers & ((UINT64_C(1) << check->object->position) - 1);
-        size_t range = offsetof(struct ptx_launch, ranges) +
-                       (size_t)__builtin_popcountll(before) * sizeof(struct ptx_range);
-        emit(emitter, "ld.param.u64 #b, [ust$launch+%zu]; ld.param.u64 #e, [ust$launch+%zu];",
-             range,
-             range + (check->write ? offsetof(struct ptx_range, write_end)
-                                   : offsetof(struct ptx_range, read_end)));
+        load_range(emitter, check, "ust$launch", (size_t)__builtin_popcountll(before));
     } else {
         load_object(emitter, check);
         if (check->bound == PTX_BOUND_VARIABLE)
@@ -79,11 +92,20 @@ static void test_wide(struct emitter *emitter, const struct check *check, const 
         else
             emit(emitter, "cvt.u64.u32 #e, #v; add.s64 #e, #e, #b;");
     }
-    emit(emitter, "sub.s64 #b, #b, %lld; sub.s64 #e, #e, %lld;", (long long)check->low,
-         (long long)check->high);
-    if (extent)
-        emit(emitter, "sub.s64 #e, #e, %s;", extent);
-    emit(emitter, "setp.ge.s64 #ok, %s, #b; setp.le.and.s64 #ok, %s, #e, #ok;", address, address);
+    compare(emitter, check, address, extent);
+}
+
+/* Written out in place: the registers of a call that comes back would add to the kernel's. */
+static void test_each_argument(struct emitter *emitter, const struct check *check,
+                               const char *address, const char *extent) {
+    uint32_t label = emitter->labels++;
+    emit(emitter, "add.u32 #y, #launch, %zu;",
+         (size_t)__builtin_popcountll(emitter->pointers) * sizeof(struct ptx_range));
+    emit(emitter, "ust$h%u: .pragma \"nounroll\"; sub.u32 #y, #y, %zu;", label,
+         sizeof(struct ptx_range));
+    load_range(emitter, check, "#y", 0);
+    compare(emitter, check, address, extent);
+    emit(emitter, "setp.ne.and.u32 #q, #y, #launch, !#ok; @#q bra ust$h%u;", label);
 }
 
 /* The card takes only the low 32 bits of such an address. It leaves the offset in #y. */
@@ -134,6 +156,8 @@ void emit_test(struct emitter *emitter, const struct check *check, const char *a
     load_low_bits(emitter, check, address);
     if (is_searched(check))
         test_by_search(emitter, check, address, extent);
+    else if (check->bound == PTX_BOUND_ARGUMENTS)
+        test_each_argument(emitter, check, address, extent);
     else if (is_wide(check))
         test_wide(emitter, check, address, extent);
     else
@@ -211,11 +235,12 @@ void emit_check(struct emitter *emitter, struct check *check) {
     emitter->to = &emitter->cold;
     emit(emitter, "ust$c%u:", label);
     if (check->may_stray) {
-        test_by_search(emitter, check, address, extent);
+        (check->may_leave ? test_by_search : test_each_argument)(emitter, check, address, extent);
         test_alignment(emitter, check);
         emit(emitter, "%s@#ok bra ust$h%u;",
              access->extent == EXTENT_ROWS ? "and.pred #ok, #ok, #on; " : "", label);
-    } else if (check->bound == PTX_BOUND_ARGUMENT) {
+    }
+    if (check->bound == PTX_BOUND_ARGUMENT || check->bound == PTX_BOUND_ARGUMENTS) {
         emit(emitter, "add.s64 #a, %s, %lld;", address, (long long)check->low);
     } else if (!is_searched(check)) {
         emit(emitter, is_wide(check) ? "sub.s64 #a, %s, #b;" : "cvt.s64.s32 #a, %s;",

@@ -93,13 +93,20 @@ void emit_demand(struct emitter *emitter, uint32_t position, enum ptx_site_kind 
     emitter->to = &emitter->hot;
 }
 
+void emit_poll(struct emitter *emitter, uint32_t position, const char *onward) {
+    emit(emitter, "call (#u), ust$poll, (#launch); setp.eq.u32 #q, #u, 0; @#q bra %s;", onward);
+    emit_verdict(emitter, add_site(emitter, position, (struct ptx_site){.kind = PTX_SITE_POLL}),
+                 "0", "0");
+}
+
 void emit_charge(struct emitter *emitter, uint32_t position, const char *work) {
     uint32_t label = emitter->labels++;
     emit(emitter, "sub.s32 #budget, #budget, %s; setp.lt.s32 #q, #budget, 0; @#q bra ust$c%u;",
          work, label);
     emit(emitter, "ust$h%u:", label);
-    vector_format(emitter->arena, &emitter->cold,
-                  "ust$c%u: call ust$poll, (#launch, %u); mov.s32 #budget, %d; bra ust$h%u;\n",
-                  label, add_site(emitter, position, (struct ptx_site){.kind = PTX_SITE_POLL}),
-                  POLL_WORK, label);
+    emitter->to = &emitter->cold;
+    emit(emitter, "ust$c%u:", label);
+    emit_poll(emitter, position, FORMAT(emitter, "ust$p%u", label));
+    emit(emitter, "ust$p%u: mov.s32 #budget, %d; bra ust$h%u;", label, POLL_WORK, label);
+    emitter->to = &emitter->hot;
 }

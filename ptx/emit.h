@@ -57,6 +57,8 @@ uint32_t add_site(struct emitter *emitter, uint32_t position, struct ptx_site si
 void emit_verdict(struct emitter *emitter, uint32_t site, const char *address, const char *extent);
 /* The same in the cold code, unless #ok. */
 void emit_demand(struct emitter *emitter, uint32_t position, enum ptx_site_kind kind);
+/* Ends the thread if its job is over, and else goes to the label. */
+void emit_poll(struct emitter *emitter, uint32_t position, const char *onward);
 /* Takes `work` from the budget, and polls if that spends it. */
 void emit_charge(struct emitter *emitter, uint32_t position, const char *work);
 

@@ -35,7 +35,7 @@ static struct target nearest(const struct ptx_site *site, uint64_t address,
 static struct target target_of(const struct ptx_site *site, const struct ptx_kernel *kernel,
                                const struct ptx_verdict *verdict, const struct ptx_buffer *buffers,
                                size_t count) {
-    if (site->bound == PTX_BOUND_ANY || site->bound == PTX_BOUND_ARGUMENT)
+    if (site->bound <= PTX_BOUND_ARGUMENT)
         return nearest(site, verdict->address, buffers, count);
     uint64_t size = site->bound == PTX_BOUND_VARIABLE ? site->limit : verdict->dynamic_shared;
     return (struct target){0, size + (site->bound == PTX_BOUND_SHARED ? kernel->fixed_shared : 0),

@@ -101,10 +101,20 @@ static struct block *common_dominator(struct flow *flow, struct block *a, struct
     return a;
 }
 
-bool dominates(struct flow *flow, const struct block *above, const struct block *block) {
-    while (spend(flow, 1) && block->order > above->order)
-        block = block->dominator;
-    return flow->fuel > 0 && block == above;
+/* Numbers the tree of dominators depth first. `mark` counts the ranks that a block has given out.
+ */
+static void rank_blocks(struct flow *flow) {
+    for (uint32_t i = flow->ordered_count; i--;) {
+        struct block *block = flow->ordered[i];
+        block->dominated++;
+        if (i)
+            block->dominator->dominated += block->dominated;
+    }
+    for (uint32_t i = 1; i < flow->ordered_count; i++) {
+        struct block *block = flow->ordered[i];
+        block->rank = block->dominator->rank + 1 + block->dominator->mark;
+        block->dominator->mark += block->dominated;
+    }
 }
 
 /* One pass is enough if every edge that goes back goes to a dominator, which it returns. */
@@ -118,10 +128,11 @@ static bool find_dominators(struct flow *flow) {
                     block->dominator ? common_dominator(flow, block->dominator, from) : from;
         }
     }
+    rank_blocks(flow);
     for (uint32_t i = 1; i < flow->ordered_count; i++)
         for (uint32_t k = 0; k < flow->ordered[i]->predecessor_count; k++) {
             const struct block *from = flow->ordered[i]->predecessors[k];
-            if (from->order > i && !dominates(flow, flow->ordered[i], from))
+            if (from->order > i && !dominates(flow->ordered[i], from))
                 return false;
         }
     return true;
@@ -187,9 +198,11 @@ struct flow *flow_of(struct arena *arena, const struct function *function) {
     for (uint32_t i = 0; i + 1 < flow->block_count; i++)
         find_successors(flow, &flow->blocks[i]);
     order_blocks(flow);
-    bool natural = find_dominators(flow) && find_loops(flow);
+    bool natural = find_dominators(flow) && flow->fuel > 0 && find_loops(flow);
     for (struct block *block = flow->blocks + flow->block_count; block-- != flow->blocks;) {
         block->loop = natural ? block->loop : NULL;
+        block->dominated = natural ? block->dominated : 0;
+        block->mark = 0;
         struct loop *home =
             block->loop && block->loop->header == block ? block->loop->outer : block->loop;
         struct block **members = home ? &home->members : &flow->members;

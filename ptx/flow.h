@@ -15,7 +15,8 @@ struct block {
     uint32_t order; /* in reverse postorder, from 1; 0 if it is never reached */
     uint32_t mark;
     struct block *dominator;
-    struct loop *loop;  /* the innermost around it */
+    uint32_t rank, dominated; /* those that it dominates have the next ranks */
+    struct loop *loop;        /* the innermost around it */
     struct block *next; /* among the members of that loop; for a header, of the loop around it */
     struct check *checks;
 };
@@ -48,8 +49,12 @@ struct flow {
 
 /* A function whose cycles are not all natural loops, or that runs out of fuel, has no loops. */
 struct flow *flow_of(struct arena *arena, const struct function *function);
-/* Each says no once the fuel is spent. */
-bool dominates(struct flow *flow, const struct block *above, const struct block *block);
+
+/* Never, in a function that has no loops for those reasons. */
+static inline bool dominates(const struct block *above, const struct block *block) {
+    return block->rank - above->rank < above->dominated;
+}
+
 static inline bool spend(struct flow *flow, int64_t fuel) {
     return (flow->fuel -= fuel) > 0;
 }

@@ -62,8 +62,8 @@ static void begin_kernel(struct emitter *emitter) {
          offsetof(struct ptx_launch, lane));
     emit(emitter, "ld.param.u64 #b, [ust$launch+%zu]; setp.eq.u64 #q, #a, #b; @#q exit;",
          offsetof(struct ptx_launch, ticket));
-    emit(emitter, "setp.eq.u32 #q, #u, %d; @#q bra ust$begin; call ust$poll, (#launch, %u);",
-         PTX_ENTRY_FOLLOW, add_site(emitter, 0, (struct ptx_site){.kind = PTX_SITE_POLL}));
+    emit(emitter, "setp.eq.u32 #q, #u, %d; @#q bra ust$begin;", PTX_ENTRY_FOLLOW);
+    emit_poll(emitter, 0, "ust$begin");
     emit(emitter, "ust$begin:");
     if (emitter->function->review->counted_barriers)
         emit(emitter, "call ust$clear_barriers; bar.sync 0;");

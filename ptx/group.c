@@ -27,14 +27,25 @@ struct grouping {
     uint32_t opened;
 };
 
+/* What an earlier block computed counts too, between registers that are each written in one place,
+ * which dominates the read: the root cannot then have changed since. */
 static struct alias alias_of(const struct grouping *grouping, const struct symbol *symbol,
                              uint32_t position) {
-    uint32_t write = symbol && symbol->kind == SYMBOL_REGISTER
-                         ? write_before(grouping->flow, symbol, grouping->block, position)
-                         : NOWHERE;
-    if (write != NOWHERE && grouping->aliases[write].root)
-        return grouping->aliases[write];
-    return (struct alias){symbol, write, 0};
+    const struct flow *flow = grouping->flow;
+    if (!symbol || symbol->kind != SYMBOL_REGISTER)
+        return (struct alias){symbol, NOWHERE, 0};
+    uint32_t write = write_before(flow, symbol, grouping->block, position);
+    if (write != NOWHERE)
+        return grouping->aliases[write].root ? grouping->aliases[write]
+                                             : (struct alias){symbol, write, 0};
+    const struct instruction *only = only_write(flow, symbol);
+    write = only ? (uint32_t)(only - flow->function->code) : NOWHERE;
+    if (!only || flow->block_of[write] == grouping->block ||
+        !dominates(flow->block_of[write], grouping->block))
+        return (struct alias){symbol, NOWHERE, 0};
+    struct alias alias = grouping->aliases[write];
+    bool lasts = alias.root && alias.version != NOWHERE && only_write(flow, alias.root);
+    return lasts ? alias : (struct alias){symbol, write, 0};
 }
 
 static void note_alias(struct grouping *grouping, uint32_t position) {
@@ -91,7 +102,10 @@ static void choose_bound(struct grouping *grouping, struct check *check) {
                        : origin.symbol->external ? PTX_BOUND_DYNAMIC
                                                  : PTX_BOUND_VARIABLE;
         check->may_stray = origin.argument && origin.far;
-        grouping->checks.searches |= origin.argument && origin.loaded;
+        check->may_leave = check->may_stray && origin.loaded;
+        grouping->checks.searches |= check->may_leave;
+    } else if (origin.argument && !origin.loaded && access->spaces & PTX_GLOBAL) {
+        check->bound = PTX_BOUND_ARGUMENTS;
     } else if (access->spaces == PTX_SHARED) {
         check->bound = PTX_BOUND_SHARED;
     } else {
@@ -107,8 +121,8 @@ static bool are_alike(const struct instruction *code, const struct check *a,
     return (x->guard ? x->guard->symbol : NULL) == (y->guard ? y->guard->symbol : NULL) &&
            x->negated == y->negated && p->spaces == q->spaces && p->generic == q->generic &&
            p->lanes == q->lanes && !p->extent && !q->extent && a->bound == b->bound &&
-           a->object == b->object && a->may_stray == b->may_stray &&
-           (a->write == b->write || (a->bound != PTX_BOUND_ANY && !a->may_stray));
+           a->object == b->object && a->may_stray == b->may_stray && a->may_leave == b->may_leave &&
+           (a->write == b->write || (a->bound > PTX_BOUND_ARGUMENTS && !a->may_stray));
 }
 
 static bool merge(struct grouping *grouping, const struct open_check *open,

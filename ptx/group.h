@@ -21,7 +21,8 @@ struct check {
     bool write;
     enum ptx_bound bound;
     const struct symbol *object; /* the parameter or the variable */
-    bool may_stray;              /* from its argument into another buffer */
+    bool may_stray;              /* from its argument into another */
+    bool may_leave;              /* the arguments, for a further buffer */
     uint32_t site;               /* NOWHERE until it has been emitted */
     bool hoisted;                /* in the copy of a loop that is being emitted */
 };

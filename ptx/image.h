@@ -26,11 +26,12 @@ enum ptx_site_kind {
 
 /* What an access is held to. */
 enum ptx_bound {
-    PTX_BOUND_ANY,      /* whatever the launch may reach */
-    PTX_BOUND_ARGUMENT, /* `argument`'s buffer */
-    PTX_BOUND_VARIABLE, /* `limit` bytes */
-    PTX_BOUND_DYNAMIC,  /* the dynamic shared memory */
-    PTX_BOUND_SHARED,   /* all of the block's shared memory */
+    PTX_BOUND_ANY,       /* whatever the launch may reach */
+    PTX_BOUND_ARGUMENTS, /* any argument's buffer */
+    PTX_BOUND_ARGUMENT,  /* `argument`'s buffer */
+    PTX_BOUND_VARIABLE,  /* `limit` bytes */
+    PTX_BOUND_DYNAMIC,   /* the dynamic shared memory */
+    PTX_BOUND_SHARED,    /* all of the block's shared memory */
 };
 
 /* A place where a kernel can be ended. Accesses that share a check are neighbours, and a verdict

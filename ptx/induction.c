@@ -90,16 +90,21 @@ static struct interval count_turns(struct emitter *emitter, const char *comparis
                                    struct interval limit) {
     unsigned bits = start.bits;
     const char *distance = temporary(emitter, bits), *stride = temporary(emitter, bits);
-    struct interval turns = interval_constant(emitter, 0, 32);
+    struct interval turns = {interval_constant(emitter, 0, 32).low, .bits = 32};
     turns.grain = interval_constant(emitter, 1, 32).low;
     turns.span = temporary(emitter, 32);
     emit(emitter, "sub.s%u %s, %s, %s; setp.lt.s%u #q, %s, 0; @#q neg.s%u %s, %s; abs.s%u %s, %s;",
          bits, distance, limit.low, start.low, bits, step.low, bits, distance, distance, bits,
          stride, step.low);
     const char *narrow = bits == 64 ? "cvt.u32.u64" : "mov.b32";
-    emit(emitter,
-         "%s #u, %s; %s #v, %s; sub.s32 #u, #u, %d; div.u32 #u, #u, #v; add.s32 #u, #u, 1;", narrow,
-         distance, narrow, stride, comparison[1] != 'e' || comparison[0] == 'n');
+    emit(emitter, "%s #u, %s; %s #v, %s; sub.s32 #u, #u, %d;", narrow, distance, narrow, stride,
+         comparison[1] != 'e' || comparison[0] == 'n');
+    /* ptxas does not make this division cheap by itself. */
+    uint32_t literal = step.is_literal ? MIN(step.literal, -step.literal) : 0;
+    if (__builtin_popcount(literal) == 1)
+        emit(emitter, "shr.u32 #u, #u, %d; add.s32 #u, #u, 1;", __builtin_ctz(literal));
+    else
+        emit(emitter, "div.u32 #u, #u, #v; add.s32 #u, #u, 1;");
     emit(emitter, "setp.%s.%c%u #q, %s, %s; selp.b32 %s, #u, 0, #q;", comparison, sign, bits,
          start.low, limit.low, turns.span);
     struct interval last =

@@ -127,7 +127,8 @@ void emit_instruction(struct emitter *emitter, uint32_t position) {
         emitter->polls_at_barrier = true;
     } else if (instruction->traits & BARRIER && emitter->polls_at_barrier) {
         emitter->polls_at_barrier = false;
-        emit(emitter, "call ust$poll, (#launch, %u);",
-             add_site(emitter, position, (struct ptx_site){.kind = PTX_SITE_POLL}));
+        const char *onward = FORMAT(emitter, "ust$h%u", emitter->labels++);
+        emit_poll(emitter, position, onward);
+        emit(emitter, "%s:", onward);
     }
 }

@@ -93,7 +93,7 @@ static struct interval of_binary(struct evaluation *evaluation, uint32_t positio
     int64_t literal = -1;
     span_integer(at->operands[2], &literal);
     if (is_op(at, "and") && literal >= 0 && literal <= INT32_MAX) {
-        struct interval masked = interval_constant(emitter, 0, bits);
+        struct interval masked = {interval_constant(emitter, 0, bits).low, .bits = bits};
         masked.span = masked.grain = interval_constant(emitter, literal, 32).low;
         return masked;
     }

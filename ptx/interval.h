@@ -11,6 +11,8 @@ struct interval {
     const char *span, *grain; /* NULL if there is just one value */
     const char *valid;        /* NULL for always */
     unsigned bits;
+    bool is_literal;
+    uint32_t literal; /* the low bits of its one value */
 };
 
 struct evaluation {

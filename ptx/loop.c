@@ -54,12 +54,11 @@ static void add_contents(const struct emitter *emitter, const struct loop *loop,
 
 /* Whether a block that each turn passes before it can leave has an aligned instruction. */
 static bool starts_aligned(struct emitter *emitter, const struct loop *loop) {
-    struct flow *flow = emitter->flow;
     const struct block *top = loop->latch;
     for (const struct block *block = loop->header; block && top; block = next_member(loop, block))
         for (uint32_t k = 0; k < block->successor_count; k++)
             while (!loop_contains(loop, block->successors[k]) && top != loop->header &&
-                   !dominates(flow, top, block))
+                   !dominates(top, block))
                 top = top->dominator;
     for (; top; top = top == loop->header ? NULL : top->dominator)
         for (uint32_t i = top->first; i < top->end; i++)
@@ -136,9 +135,8 @@ static void hoist(struct plan *plan, const struct block *block, struct check *ch
 /* Only accesses that every turn makes. One under a condition often has that condition to keep it in
  * bounds, and would fail the test for all the others. */
 static void hoist_all(struct plan *plan, const struct loop *loop) {
-    struct flow *flow = plan->evaluation.emitter->flow;
     for (const struct block *block = loop->header; block; block = next_member(loop, block)) {
-        if ((block->loop == loop && !block->checks) || !dominates(flow, block, loop->latch))
+        if ((block->loop == loop && !block->checks) || !dominates(block, loop->latch))
             continue;
         if (block->loop != loop && block->loop->latch)
             hoist_all(plan, block->loop);

@@ -27,7 +27,7 @@ static struct origin join(struct origin a, struct origin b) {
         return a.kind > b.kind ? a : b;
     bool same = a.kind == b.kind && a.symbol == b.symbol && a.argument == b.argument;
     return (struct origin){
-        same ? a.kind : ORIGIN_MANY, same ? a.symbol : NULL, same && a.argument,
+        same ? a.kind : ORIGIN_MANY, same ? a.symbol : NULL, a.argument && b.argument,
         a.certain || b.certain,      a.far || b.far,         a.loaded || b.loaded};
 }
 
@@ -44,7 +44,8 @@ static struct origin sum(struct origin a, struct origin b) {
         far = true;
         if (a.certain != b.certain)
             result = a.certain ? a : b;
-        else if (!a.certain && a.argument && b.argument) /* pointers tend to come first */
+        else if (!a.certain && a.argument && b.argument && a.symbol &&
+                 b.symbol) /* pointers tend to come first */
             result = a.symbol->position < b.symbol->position ? a : b;
         else
             result = (struct origin){ORIGIN_MANY, .certain = a.certain};
@@ -120,7 +121,7 @@ static bool refine(struct origin *origins, const struct instruction *instruction
         struct origin now = origins[reg->id] =
             join(old, of_result(origins, instruction, reg->bits));
         changed |= now.kind != old.kind || now.certain != old.certain || now.far != old.far ||
-                   now.loaded != old.loaded;
+                   now.loaded != old.loaded || now.argument != old.argument;
     }
     return changed;
 }

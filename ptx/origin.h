@@ -9,7 +9,7 @@ struct origin {
     enum { ORIGIN_UNSET, ORIGIN_CONSTANT, ORIGIN_NUMBER, ORIGIN_ONE, ORIGIN_MANY } kind;
     const struct symbol
         *symbol;   /* with ORIGIN_ONE: a variable, or the parameter whose value it is */
-    bool argument; /* the latter */
+    bool argument; /* the latter; with ORIGIN_MANY, each of them is a parameter */
     bool certain;  /* it is an address, and not just 64 bits wide */
     bool far;      /* an unknown 64-bit number went into it */
     bool loaded;   /* and that came from memory, unscaled, as an address could */

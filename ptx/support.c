@@ -47,20 +47,22 @@ static const char claim[] =
     ".func ust$report(.reg .b32 launch, .reg .b32 site, .reg .b64 address, .reg .b64 extent) {\n"
     ".reg .b64 won; call (won), ust$claim, (launch, site, address, extent); exit; }\n";
 
-/* Ends the thread if its job has a verdict or is to stop. The host's word is across the bus, so
- * only one thread in the stream reads it, every 50 us. */
+/* Whether the job has a verdict or is to stop. The host's word is across the bus, so only one
+ * thread in the stream reads it, every 50 us. Its registers add to the caller's, so it calls
+ * nothing. */
 static const char poll[] =
-    ".func ust$poll(.reg .b32 launch, .reg .b32 site) {\n"
-    ".reg .b64 lane, ticket, word, now; .reg .b32 u, v; .reg .pred p;\n"
-    "ld.param::entry.u64 lane, [launch]; ld.param::entry.u64 ticket, [launch+16];\n"
-    "ld.volatile.global.v2.u64 {word, now}, [lane]; setp.eq.u64 p, word, ticket; @p exit;\n"
-    "cvt.u32.u64 u, now; mov.u32 v, %globaltimer_lo; sub.u32 u, v, u; add.u32 u, u, 50000;\n"
-    "setp.lt.u32 p, u, 100000; @p ret;\n"
-    "atom.global.exch.b32 u, [lane+8], v; sub.u32 u, v, u; add.u32 u, u, 50000;\n"
-    "setp.lt.u32 p, u, 100000; @p ret;\n"
-    "ld.param::entry.u64 word, [launch+8]; st.volatile.global.u64 [word+264], ticket;\n"
-    "ld.volatile.global.u64 word, [word]; setp.ne.u64 p, word, ticket; @p ret;\n"
-    "call ust$report, (launch, site, 0, 0); exit; }\n";
+    ".func (.reg .b32 ends) ust$poll(.reg .b32 launch) {\n"
+    ".reg .b64 at, word; .reg .b32 now, then; .reg .pred p;\n"
+    "ld.param::entry.u64 at, [launch]; ld.volatile.global.u64 word, [at];\n"
+    "ld.volatile.global.u32 then, [at+8]; mov.u32 now, %globaltimer_lo;\n"
+    "sub.u32 then, now, then; add.u32 then, then, 50000; setp.lt.u32 p, then, 100000;\n"
+    "@p bra JUDGE; atom.global.exch.b32 then, [at+8], now;\n"
+    "sub.u32 then, now, then; add.u32 then, then, 50000; setp.lt.u32 p, then, 100000;\n"
+    "ld.param::entry.u64 at, [launch+16]; setp.eq.or.u64 p, word, at, p; @p bra JUDGE;\n"
+    "mov.u64 word, at; ld.param::entry.u64 at, [launch+8];\n"
+    "st.volatile.global.u64 [at+264], word; ld.volatile.global.u64 word, [at];\n"
+    "JUDGE: ld.param::entry.u64 at, [launch+16]; setp.eq.u64 p, word, at;\n"
+    "selp.b32 ends, 1, 0, p; ret; }\n";
 
 #define TRY_RANGE                                                                      \
     "setp.ge.u64 p, at, base; setp.lt.and.u64 p, at, end, p; sub.u64 room, end, at;\n" \
@@ -184,7 +186,8 @@ static const char barrier[] =
     "setp.eq.u32 p, waits, 0; @p bra PASS; mov.u32 v, 0;\n"
     "WAIT: ld.volatile.shared.u32 u, [word]; xor.b32 u, u, old; setp.gt.u32 p, u, 0xffff;\n"
     "@p bra OPEN; add.u32 v, v, 0x2000000; setp.ne.u32 p, v, 0; @p bra WAIT;\n"
-    "call ust$poll, (launch, site); bra WAIT;\n"
+    "call (u), ust$poll, (launch); setp.eq.u32 p, u, 0; @p bra WAIT;\n"
+    "call ust$report, (launch, site, 0, 0); exit;\n"
     "OPEN: membar.cta;\n"
     "PASS: bar.warp.sync -1; membar.cta; ret; }\n";
 
