@@ -84,8 +84,12 @@ void vector_print(struct arena *arena, struct vector *vector, const char *format
                   va_list arguments) {
     va_list again;
     va_copy(again, arguments);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, again);
+    size_t size = 0;
+    for (bool first = true; first || size >= vector->room - vector->size; first = false) {
+        make_room(arena, vector, size);
+        size = (size_t)vsnprintf(vector->bytes + vector->size, vector->room - vector->size, format,
+                                 first ? arguments : again);
+    }
     va_end(again);
-    make_room(arena, vector, size);
-    vector->size += (size_t)vsnprintf(vector->bytes + vector->size, size + 1, format, arguments);
+    vector->size += size;
 }

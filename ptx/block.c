@@ -5,7 +5,7 @@
  * addresses are moved up to them: loads too, once they have been checked themselves. */
 #include "ptx/emit.h"
 
-enum { MOST_TOGETHER = 8, FARTHEST_AHEAD = 200, DEEPEST_PULL = 16 };
+enum { MOST_TOGETHER = 8, MOST_BEFORE_WRITE = 2, FARTHEST_AHEAD = 200, DEEPEST_PULL = 16 };
 
 /* For each instruction, the first position that it may be moved up to. */
 void find_clashes(struct emitter *emitter) {
@@ -96,11 +96,13 @@ static struct check *emit_checks(struct place *place, struct check *first) {
            !(code[horizon].traits & BARRIER) && !is_op(&code[horizon], "call"))
         horizon++;
     struct check *end = first;
-    for (unsigned count = 0; end && end->first.position < horizon &&
-                             (count < MOST_TOGETHER || end->first.position == place->position) &&
-                             pull_check(place, end);
-         count++)
+    for (unsigned count = 0; end && end->first.position < horizon; count++) {
+        /* Nothing waits for a write, so its address is not worth the registers. */
+        bool wanted = count < (end->write ? MOST_BEFORE_WRITE : MOST_TOGETHER);
+        if (end->first.position != place->position && !(wanted && pull_check(place, end)))
+            break;
         end = pending(end->next);
+    }
     for (struct check *check = first; check != end; check = pending(check->next))
         emit_check(place->emitter, check);
     place->checked = end ? end->first.position : NOWHERE;

@@ -45,12 +45,11 @@ static void load_object(struct emitter *emitter, const struct check *check) {
         return;
     }
     if (check->bound == PTX_BOUND_ANY) { /* one of the kernel's parameters */
-        const struct symbol *first = NULL;
-        for (const struct symbol *symbol = emitter->function->symbols; symbol;
-             symbol = symbol->next)
-            first = symbol->space == PTX_PARAM ? symbol : first;
+        struct span first = emitter->function->parameters;
+        while (first.first < first.end && first.first->kind != TOKEN_NAME)
+            first.first++;
         emit(emitter, "mov.u64 #b, %s; cvt.u32.u64 #v, #b; sub.u32 #v, #launch, #v;",
-             first ? symbol_name(emitter->arena, first) : "ust$launch");
+             first.first < first.end ? FORMAT(emitter, "%.*s", SPELLING(first.first)) : "ust$launch");
         return;
     }
     emit_address(emitter, "#b", check->object, check->first.access->generic);

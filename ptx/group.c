@@ -79,6 +79,15 @@ static void fix_extent(const struct flow *flow, struct access *access) {
     }
 }
 
+/* Triton gives an access a guard even if it always holds. */
+static void drop_idle_guard(const struct flow *flow, struct instruction *instruction) {
+    int64_t value;
+    if (instruction->accesses && instruction->guard && !instruction->negated &&
+        constant_of(flow, (struct span){instruction->guard, instruction->guard + 1}, &value) &&
+        value == -1)
+        instruction->guard = NULL;
+}
+
 static bool is_safe(const struct access *access) {
     const struct symbol *variable = access->base;
     return variable && variable->kind == SYMBOL_VARIABLE &&
@@ -183,7 +192,8 @@ struct checks group_accesses(struct flow *flow) {
         grouping.tail = &block->checks;
         grouping.opened = 0;
         for (uint32_t position = block->first; position < block->end; position++) {
-            const struct instruction *instruction = &function->code[position];
+            struct instruction *instruction = &function->code[position];
+            drop_idle_guard(flow, instruction);
             for (struct access *access = instruction->accesses; access; access = access->next) {
                 fix_extent(flow, access);
                 if (!is_safe(access))

@@ -143,9 +143,16 @@ static struct interval turns_by_comparison(struct evaluation *evaluation, const 
         struct interval limit =
             interval_of_operand(evaluation, at->operands[2 - side], position, counter.base->bits);
         evaluation->singles--;
-        if (is_single(step) && is_single(start) && is_single(limit))
-            return count_turns(emitter, comparison, type->text[1] == 's' ? 's' : 'u', start, step,
-                               limit);
+        if (!is_single(step) || !is_single(start) || !is_single(limit))
+            continue;
+        char sign = type->text[1] == 's' ? 's' : 'u';
+        if (evaluation->if_short && loop == evaluation->loop) {
+            emit(emitter, "setp.%s.%c%u #ok, %s, %s;", comparison, sign, start.bits,
+                 interval_add(emitter, start, step).low, limit.low);
+            emit(emitter, "activemask.b32 #v; vote.sync.any.pred #q, #ok, #v; @!#q bra %s;",
+                 evaluation->if_short);
+        }
+        return count_turns(emitter, comparison, sign, start, step, limit);
     }
     return nothing;
 }

@@ -16,7 +16,7 @@ struct evaluation evaluation_of(struct emitter *emitter, struct loop *loop) {
     if (!emitter->known)
         emitter->known = ARENA_ARRAY(emitter->arena, struct known, emitter->function->length);
     emitter->evaluation++;
-    return (struct evaluation){emitter, loop, 0, 0};
+    return (struct evaluation){emitter, .loop = loop};
 }
 
 struct interval interval_of_operand(struct evaluation *evaluation, struct span operand,

@@ -22,6 +22,8 @@ struct evaluation {
     /* While it is not 0 only single values are sought, so that the search for a step does not ask
      * for the values that depend on that step. */
     unsigned singles;
+    /* Where to go if the loop ends within two turns, and the test would cost more than it saves. */
+    const char *if_short;
 };
 
 struct evaluation evaluation_of(struct emitter *emitter, struct loop *loop);

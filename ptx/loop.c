@@ -9,7 +9,7 @@ enum {
     SLEEP_WORK = POLL_WORK / 16,
     MOST_UNPOLLED_WORK = 1 << 20,
     SHORT_BODY = 100, /* a poll in each turn of a longer one costs nothing to speak of */
-    FEWEST_TURNS = 2, /* back to the header: with fewer, the test costs more than it saves */
+
     LONGEST_REMAINDER = 7
 };
 
@@ -99,8 +99,15 @@ static void hoist(struct plan *plan, const struct block *block, struct check *ch
     struct emitter *emitter = plan->evaluation.emitter;
     const struct access *access = check->first.access;
     uint32_t position = check->first.position;
-    if (check->hoisted || emitter->function->code[position].guard || access->extent > EXTENT_ROWS)
+    const struct instruction *instruction = &emitter->function->code[position];
+    if (check->hoisted || access->extent > EXTENT_ROWS)
         return;
+    struct interval guard = {0};
+    if (instruction->guard) {
+        guard = interval_of(&plan->evaluation, instruction->guard->symbol, block, position);
+        if (!guard.low || guard.span)
+            return;
+    }
     struct interval base = access->base && access->base->kind == SYMBOL_REGISTER
                                ? interval_of(&plan->evaluation, access->base, block, position)
                                : (struct interval){.low = emit_base(emitter, access)};
@@ -123,17 +130,19 @@ static void hoist(struct plan *plan, const struct block *block, struct check *ch
     if (base.span)
         emit(emitter, "and.b32 #v, %s, %u; setp.eq.and.u32 #ok, #v, 0, #ok;", base.grain,
              check->alignment - 1);
-    emit(emitter, "and.pred %s, %s, #ok;", plan->passes, plan->passes);
-    if (access->extent)
-        emit(emitter, "and.pred %s, %s, #on;", plan->passes, plan->passes);
-    if (base.valid)
-        emit(emitter, "and.pred %s, %s, %s;", plan->passes, plan->passes, base.valid);
+    const char *holds =
+        both_hold(emitter, both_hold(emitter, "#ok", base.valid), access->extent ? "#on" : NULL);
+    if (guard.low)
+        emit(emitter, "or.pred %s, %s, %s%s;", holds, holds, instruction->negated ? "" : "!",
+             guard.low);
+    emit(emitter, "and.pred %s, %s, %s;", plan->passes, plan->passes,
+         both_hold(emitter, holds, guard.valid));
     check->hoisted = true;
     vector_add(emitter->arena, &plan->hoisted, &check, sizeof(struct check *));
 }
 
-/* Only accesses that every turn makes. One under a condition often has that condition to keep it in
- * bounds, and would fail the test for all the others. */
+/* Only accesses that every turn makes, or none does. One under a condition often has that condition
+ * to keep it in bounds, and would fail the test for all the others. */
 static void hoist_all(struct plan *plan, const struct loop *loop) {
     for (const struct block *block = loop->header; block; block = next_member(loop, block)) {
         if ((block->loop == loop && !block->checks) || !dominates(block, loop->latch))
@@ -152,24 +161,15 @@ static void emit_copy(struct emitter *emitter, struct loop *loop, uint32_t copy,
     emit_members(emitter, loop->members, may_copy);
 }
 
-/* Threads that run together choose together: all of a warp, if they are about to meet anyway. */
-static void emit_choice(struct emitter *emitter, const struct contents *contents, const char *how,
-                        const char *predicate, const char *otherwise) {
-    emit(emitter, "%s vote.sync.%s.pred #q, %s, #v; @!#q bra %s;",
-         contents->aligned ? "mov.b32 #v, -1;" : "activemask.b32 #v;", how, predicate, otherwise);
-}
-
 /* Writes the test and the fast copy, or nothing. */
 static void emit_fast_copy(struct emitter *emitter, struct loop *loop,
                            const struct contents *contents, const char *exact) {
     size_t start = emitter->hot.size;
     struct plan plan = {evaluation_of(emitter, loop), temporary(emitter, 1), {0}};
+    plan.evaluation.if_short = contents->aligned ? NULL : exact;
     struct interval turns = turns_of(&plan.evaluation, loop);
     bool unpolled = turns.low && !loop->has_inner;
-    if (turns.low && !contents->aligned) {
-        emit(emitter, "setp.ge.u32 #ok, %s, %d;", turns.span, FEWEST_TURNS);
-        emit_choice(emitter, contents, "any", "#ok", exact);
-    }
+
     if (unpolled)
         emit(emitter, "setp.lt.and.u32 %s, %s, %u, %s;", plan.passes, turns.span,
              MOST_UNPOLLED_WORK / contents->work, turns.valid);
@@ -192,7 +192,9 @@ static void emit_fast_copy(struct emitter *emitter, struct loop *loop,
              plan.passes, exact);
         emitter->whole_warp = true;
     } else {
-        emit_choice(emitter, contents, "all", plan.passes, exact);
+        /* Threads that run together choose together: all of a warp, if they are about to meet. */
+        emit(emitter, "%s vote.sync.all.pred #q, %s, #v; @!#q bra %s;",
+             contents->aligned ? "mov.b32 #v, -1;" : "activemask.b32 #v;", plan.passes, exact);
     }
     emit_copy(emitter, loop, ++emitter->labels, unpolled ? 0 : contents->work, true);
     emitter->whole_warp = false;

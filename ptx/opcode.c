@@ -214,6 +214,11 @@ static bool decode_conversion(const struct decoding *decoding) {
     return has_only(decoding->instruction, ".to ");
 }
 
+/* These never fault, except on a tensor map. */
+static bool decode_hint(const struct decoding *decoding) {
+    return !modifier(decoding->instruction, ".tensormap .tensormap::generic ");
+}
+
 static const struct {
     const char *names;
     unsigned traits;
@@ -236,10 +241,11 @@ static const struct {
     {"wmma ", COLLECTIVE | ALIGNED, decode_wmma},
     {"cp ", ORDERED, decode_copy},
     {"mbarrier ", ORDERED, decode_mbarrier},
-    {"call membar fence griddepcontrol ", ORDERED, NULL},
+    {"call membar griddepcontrol ", ORDERED, NULL},
+    {"fence prefetch prefetchu ", ORDERED, decode_hint},
     {"nanosleep ", ORDERED | SLEEPS, NULL},
     {"addc subc madc pmevent ", 0, NULL},
-    {"prefetch prefetchu ", 0, NULL}, /* which never fault */
+
 };
 
 /* Of the special registers, only those that never change. A carry flag is a hidden result. */

@@ -107,7 +107,13 @@ static struct origin of_result(const struct origin *origins, const struct instru
         return difference(a, b);
     if (token_among(name, "selp min max "))
         return join(a, b);
-    return sum(sum(as_number(a), as_number(b)), token_is(name, "mad") ? c : as_number(c));
+    struct origin result = sum(as_number(a), as_number(b));
+    /* An index times a stride is no distance between buffers, as a scaled number could be. */
+    int64_t literal;
+    if (count > 2 && token_among(name, "mul mad div rem ") &&
+        !span_integer(operands[1], &literal) && !span_integer(operands[2], &literal))
+        result.far = false;
+    return sum(result, token_is(name, "mad") ? c : as_number(c));
 }
 
 static bool refine(struct origin *origins, const struct instruction *instruction) {

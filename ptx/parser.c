@@ -7,7 +7,9 @@ static void parse_heading(struct parser *parser, struct vector *dropped) {
         parser_fail(parser, "it is not PTX, which begins with .version");
     module->version = advance(parser);
     expect(parser, ".target");
-    for (advance(parser); take(parser, ",");)
+    module->before_volta = token_among(
+        advance(parser), "sm_30 sm_32 sm_35 sm_37 sm_50 sm_52 sm_53 sm_60 sm_61 sm_62 ");
+    while (take(parser, ","))
         if (token_is(advance(parser), "debug"))
             vector_add(parser->arena, dropped, &(struct span){parser->at - 2, parser->at},
                        sizeof(struct span));

@@ -1,7 +1,11 @@
 /* Walks the call graph, and refuses by name what the guards have no answer for. */
 #include "ptx/review.h"
 
+#include "ptx/contract.h"
+#include "ptx/support.h"
+
 enum { LONGEST_QUOTE = 100 };
+enum { PARAMETER_BYTES = 32764, OLD_PARAMETER_BYTES = 4096, FIXED_SHARED_BYTES = 48 << 10 };
 
 static struct span inside(struct span list) {
     return (struct span){list.first + 1, list.end - 1};
@@ -139,7 +143,7 @@ static bool is_well_formed(const struct instruction *instruction) {
         !plain_register((struct span){instruction->guard, instruction->guard + 1}))
         return false;
     if (is_op(instruction, "bra"))
-        return instruction->operand_count == 1 && are_labels(operands[0]);
+        return instruction->operand_count == 1 && operands->first + 1 == operands->end && are_labels(operands[0]);
     if (!is_op(instruction, "brx"))
         return true;
     const struct symbol *list = instruction->operand_count == 2 ? operands[1].first->symbol : NULL;
@@ -217,6 +221,19 @@ static struct review *review_at(const struct survey *survey, struct function *fu
     return function->review;
 }
 
-struct review *review_kernel(const struct survey *survey, struct function *function) {
-    return review_at(survey, function, 0);
+const char *review_kernel(const struct survey *survey, struct function *kernel) {
+    const struct review *review = review_at(survey, kernel, 0);
+    if (review->refusal)
+        return review->refusal;
+    uint64_t parameters =
+        offsetof(struct ptx_launch, ranges) + PTX_MAX_FURTHER * sizeof(struct ptx_range);
+    for (const struct symbol *symbol = kernel->symbols; symbol; symbol = symbol->next)
+        if (symbol->space == PTX_PARAM)
+            parameters +=
+                symbol->size + symbol->alignment + (symbol->size == 8) * sizeof(struct ptx_range);
+    if (parameters > (survey->module->before_volta ? OLD_PARAMETER_BYTES : PARAMETER_BYTES))
+        return "its parameters leave no room for the guards' own";
+    if (review->counted_barriers && review->fixed_shared + BARRIER_BYTES > FIXED_SHARED_BYTES)
+        return "its shared memory leaves no room for the guards' barriers";
+    return NULL;
 }

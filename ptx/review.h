@@ -31,8 +31,8 @@ struct call {
 };
 
 struct survey *survey_module(struct module *module);
-/* Decodes its instructions too. */
-struct review *review_kernel(const struct survey *survey, struct function *function);
+/* Returns why it cannot be guarded, or NULL once it and its callees are reviewed and decoded. */
+const char *review_kernel(const struct survey *survey, struct function *kernel);
 /* Its `function` is NULL if it has no form that is known. */
 struct call read_call(const struct instruction *instruction);
 

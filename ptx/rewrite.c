@@ -25,7 +25,7 @@ static void guard_kernels(struct output *output, struct vector *cuts) {
          kernel = kernel->next) {
         if (!kernel->kernel || !kernel->defined)
             continue;
-        const char *refusal = review_kernel(output->survey, kernel)->refusal;
+        const char *refusal = review_kernel(output->survey, kernel);
         if (!refusal) {
             emit_function(output, kernel);
             vector_add(output->arena, cuts, &kernel->whole, sizeof kernel->whole);

@@ -74,6 +74,7 @@ struct module {
     struct arena *arena;
     struct span tokens;
     struct token *version;
+    bool before_volta;
     bool narrow; /* its addresses have 32 bits */
     struct function *functions;
     struct symbol *variables;

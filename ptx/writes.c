@@ -84,7 +84,10 @@ struct source source_of(struct flow *flow, const struct loop *within, const stru
                         const struct block *block, uint32_t position) {
     if (!written_in(flow, within, reg))
         return (struct source){.kind = FROM_OUTSIDE};
-    bool once = only_write(flow, reg);
+    /* If its one write dominates the block, no other path needs looking at. */
+    const struct instruction *only = only_write(flow, reg);
+    const struct block *home = only ? flow->block_of[only - flow->function->code] : block;
+    bool once = home != block && dominates(home, block);
     for (; spend(flow, 1); block = block->dominator, position = block->end) {
         uint32_t write = write_before(flow, reg, block, position);
         if (write != NOWHERE)

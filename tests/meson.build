@@ -17,6 +17,7 @@ foreach name, suite : core_tests
     args: criterion_args, timeout: test_timeout)
 endforeach
 subdir('watch')
+subdir('ptx')
 subdir('gpu')
 subdir('demo')
 subdir('released')

@@ -1,5 +1,5 @@
-/* A kernel for each thing that guards must cope with. Each takes 4 blocks of 128 threads, and
- * buffers of WORDS words. It is right while `bad` is 0, and otherwise makes the fault in its name.
+/* A kernel for each thing that guards must cope with. Each takes 3 or 4 blocks of 128 threads, and
+ * buffers of `n` words. It is right while `bad` is 0, and otherwise makes the fault in its name.
  */
 #include <assert.h>
 #include <cuda_fp16.h>
@@ -10,7 +10,6 @@
 #define KERNEL(name) extern "C" __global__ void name(const int *in, int *out, int n, int bad)
 #define THREAD (int)(blockIdx.x * blockDim.x + threadIdx.x)
 #define CULPRIT (THREAD == 300 ? bad : 0)
-enum { WORDS = 1 << 16 };
 
 static __device__ unsigned shared_address(const void *pointer) {
     return (unsigned)__cvta_generic_to_shared(pointer);
@@ -60,7 +59,7 @@ KERNEL(bounds_indirect) {
 }
 
 KERNEL(misaligned_vector) {
-    *(int4 *)(out + 4 * THREAD + CULPRIT) = *(const int4 *)(in + 4 * THREAD);
+    *(int4 *)(out + 4 * threadIdx.x + CULPRIT) = *(const int4 *)(in + 4 * threadIdx.x);
 }
 
 KERNEL(misaligned_stride) {
