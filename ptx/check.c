@@ -49,7 +49,8 @@ static void load_object(struct emitter *emitter, const struct check *check) {
         while (first.first < first.end && first.first->kind != TOKEN_NAME)
             first.first++;
         emit(emitter, "mov.u64 #b, %s; cvt.u32.u64 #v, #b; sub.u32 #v, #launch, #v;",
-             first.first < first.end ? FORMAT(emitter, "%.*s", SPELLING(first.first)) : "ust$launch");
+             first.first < first.end ? FORMAT(emitter, "%.*s", SPELLING(first.first))
+                                     : "ust$launch");
         return;
     }
     emit_address(emitter, "#b", check->object, check->first.access->generic);

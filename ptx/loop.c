@@ -172,7 +172,7 @@ static void emit_fast_copy(struct emitter *emitter, struct loop *loop,
 
     if (unpolled)
         emit(emitter, "setp.lt.and.u32 %s, %s, %u, %s;", plan.passes, turns.span,
-             MOST_UNPOLLED_WORK / contents->work, turns.valid);
+             MOST_UNPOLLED_WORK / MAX(contents->work, 1), turns.valid);
     else
         emit(emitter, "setp.eq.u32 %s, 0, 0;", plan.passes);
     hoist_all(&plan, loop);

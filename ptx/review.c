@@ -143,7 +143,8 @@ static bool is_well_formed(const struct instruction *instruction) {
         !plain_register((struct span){instruction->guard, instruction->guard + 1}))
         return false;
     if (is_op(instruction, "bra"))
-        return instruction->operand_count == 1 && operands->first + 1 == operands->end && are_labels(operands[0]);
+        return instruction->operand_count == 1 && operands->first + 1 == operands->end &&
+               are_labels(operands[0]);
     if (!is_op(instruction, "brx"))
         return true;
     const struct symbol *list = instruction->operand_count == 2 ? operands[1].first->symbol : NULL;

@@ -9,7 +9,8 @@ size_t LLVMFuzzerMutate(uint8_t *bytes, size_t size, size_t most);
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t most, unsigned seed);
 
 /* The stretch around a random place that has none of these characters. */
-static size_t pick(const uint8_t *bytes, size_t size, const char *stops, unsigned *seed, size_t *length) {
+static size_t pick(const uint8_t *bytes, size_t size, const char *stops, unsigned *seed,
+                   size_t *length) {
     size_t start = (size_t)rand_r(seed) % size, end = start;
     while (start && !strchr(stops, bytes[start - 1]))
         start--;
@@ -19,14 +20,16 @@ static size_t pick(const uint8_t *bytes, size_t size, const char *stops, unsigne
     return start;
 }
 
-/* Few changes to bytes get past the parser, so most put one line or word in the place of another. */
+/* Few changes to bytes get past the parser, so most put one line or word in the place of another.
+ */
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t most, unsigned seed) {
     const char *stops = seed % 4 == 1 ? "\n ,;:[]{}+" : "\n";
     if (seed % 4 == 0 || !size)
         return LLVMFuzzerMutate(bytes, size, most);
     uint8_t piece[256];
     size_t old_length, length;
-    size_t to = pick(bytes, size, stops, &seed, &old_length), from = pick(bytes, size, stops, &seed, &length);
+    size_t to = pick(bytes, size, stops, &seed, &old_length),
+           from = pick(bytes, size, stops, &seed, &length);
     if (length > sizeof piece || size - old_length + length > most)
         return size;
     memcpy(piece, bytes + from, length);

@@ -123,10 +123,11 @@ Test(written, registers_that_are_written_again_or_shadowed_keep_their_meaning) {
 }
 
 Test(written, a_pointer_that_only_some_turns_set_is_not_taken_for_a_constant) {
-    struct rig *rig = rig_open(KERNEL("mov.b64 %d0, %out; mov.s32 %r1, 0; again: setp.ne.s32 %p1, %r1, 3; @%p1 bra on;\n"
-                                      "mul.wide.s32 %d1, %a, 4; on: add.s64 %d2, %d0, %d1;\n"
-                                      "st.global.u32 [%d2], 1; add.s32 %r1, %r1, 1;\n"
-                                      "setp.lt.s32 %p0, %r1, %n; @%p0 bra again;"));
+    struct rig *rig = rig_open(
+        KERNEL("mov.b64 %d0, %out; mov.s32 %r1, 0; again: setp.ne.s32 %p1, %r1, 3; @%p1 bra on;\n"
+               "mul.wide.s32 %d1, %a, 4; on: add.s64 %d2, %d0, %d1;\n"
+               "st.global.u32 [%d2], 1; add.s32 %r1, %r1, 1;\n"
+               "setp.lt.s32 %p0, %r1, %n; @%p0 bra again;"));
     cr_expect(gets_verdict(rig, "k", 9, WORDS, 0));
     rig_close(rig);
 }
