@@ -50,6 +50,8 @@ subdir('ptx')
 subdir('gpu')
 subdir('services')
 subdir('watch')
+configure_file(output: 'host_guard_flags.h', configuration:
+  {'HOST_GUARD_FLAGS': '"' + '", "'.join(host_guard_cflags + host_guard_wraps) + '"'})
 
 # Vectorised, a handle that arrives in two registers is stored in halves and loaded whole, which
 # stalls the load for longer than the rest of a send takes.
@@ -80,9 +82,18 @@ archive = static_library('understudy',
     input: custom_target(output: 'prelinked.o', command: prelink, input: internals)),
   pic: true, install: true)
 
+# It goes into users' modules, and the worker looks for it beside itself.
+host_guard = static_library('understudy-guard', host_guard_sources,
+  c_args: [strict, '-fno-sanitize=all', '-fno-lto'], include_directories: private_headers,
+  gnu_symbol_visibility: 'hidden', pic: true, install: true, install_dir: worker_dir)
+host_guard_dep = declare_dependency(compile_args: host_guard_cflags, link_with: host_guard,
+  link_args: [host_guard_wraps, '-fno-sanitize=all'], include_directories: public_headers,
+  dependencies: threads)
+meson.override_dependency('understudy-guard', host_guard_dep)
+
 worker_dep = internals_dep
 worker = executable('understudy-worker', worker_main, c_args: strict, dependencies: worker_dep,
-  install: true, install_dir: worker_dir)
+  link_depends: host_guard, install: true, install_dir: worker_dir)
 
 install_subdir('include/understudy', install_dir: get_option('includedir'),
   exclude_files: 'cluster.h')
@@ -96,6 +107,9 @@ pkgconfig = import('pkgconfig')
 pkgconfig.generate(library, description: 'An actor runtime with supervised GPUs',
   libraries: '-pthread', libraries_private: dl, requires_private: ck,
   variables: {'worker': '${libdir}' / worker_folder / 'understudy-worker'})
+pkgconfig.generate(name: 'understudy-guard', description: 'Builds guardable host kernels',
+  extra_cflags: host_guard_cflags, libraries: [host_guard, host_guard_wraps, '-pthread'],
+  install_dir: get_option('libdir') / 'pkgconfig')
 
 understudy_dep = declare_dependency(link_with: library, include_directories: public_headers,
   dependencies: threads, variables: {'worker': worker.full_path()})

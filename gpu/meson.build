@@ -74,13 +74,28 @@ gpu_sources = files(
   'stream/stream.c',
 )
 
+# What makes a `host` module guardable: calls before each access and in each basic block, to hooks
+# that are linked into it. Vectors and inlined copies would hide accesses or blur their offsets.
+host_guard_sources = files('backend/host_heap.c', 'backend/host_hooks.c')
+host_guard_cflags = ['-DUST_HOST_GUARDABLE', '-fno-sanitize=all',
+  '-fsanitize=thread,alignment,bounds', '-fsanitize-recover=alignment,bounds',
+  '-fsanitize-coverage=trace-pc', '-gdwarf-4', '-fno-lto', '-U_FORTIFY_SOURCE',
+  '-D__builtin_trap=__builtin_abort', '-fno-delete-null-pointer-checks',
+  '-fno-tree-vectorize', '-fno-tree-slp-vectorize',
+  '-fno-builtin-memcpy', '-fno-builtin-memmove', '-fno-builtin-memset']
+host_guard_wraps = '-Wl,--wrap=' + ',--wrap='.join(['memcpy', 'memmove', 'memset', 'abort',
+  '__assert_fail', 'malloc', 'calloc', 'realloc', 'aligned_alloc', 'posix_memalign', 'strdup', 'free'])
+
 worker_main = files('worker/main.c')
 worker_sources = files(
   'backend/crash.c',
   'backend/host.c',
   'backend/host_compile.c',
   'backend/host_event.c',
+  'backend/host_guard.c',
   'backend/host_launch.c',
+  'backend/host_lines.c',
+  'backend/host_module.c',
   'backend/host_stream.c',
   'backend/image.c',
   'backend/library.c',

@@ -4,17 +4,14 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include <understudy/host_kernel.h>
-
 #include "base/compiler.h"
 #include "base/descriptor.h"
 #include "base/machine.h"
 #include "gpu/backend/crash.h"
 #include "gpu/backend/host_context.h"
-#include "gpu/backend/library.h"
+#include "gpu/backend/host_guard.h"
 
-/* The limits are a current card's, so that a shape which runs here runs there. */
-enum { MAX_THREADS = 1024, MAX_SHARED = 227 << 10, ALIGNMENT = 256 };
+enum { ALIGNMENT = 256 };
 
 /* Those that the calls in this backend can give. */
 static const char *errno_name(int error) {
@@ -145,33 +142,6 @@ static int free_on(struct backend *backend, struct backend_stream *stream, uint6
     return push_memory(backend, stream, DO_FREE, address, 0, 0);
 }
 
-/* ---- Modules ---- */
-
-static int module_load(struct backend *backend, int fd, size_t size, void **module, char *detail) {
-    (void)backend;
-    struct library *library = NULL;
-    int error = library_open(fd, size, &library, detail);
-    *module = library;
-    return error;
-}
-
-static void module_unload(struct backend *backend, void *module) {
-    (void)backend;
-    library_close(module);
-}
-
-static int kernel_find(struct backend *backend, void *module, const char *name,
-                       struct backend_kernel *kernel) {
-    (void)backend;
-    ust_host_kernel *found = library_find(module, "ust_host_kernel_", name);
-    if (!found)
-        return ENOENT;
-    *kernel = (struct backend_kernel){
-        .function = found, .max_threads = MAX_THREADS, .max_shared = MAX_SHARED};
-    kernel_set_sizes(kernel, found->sizes);
-    return 0;
-}
-
 /* ---- Memory that outlives the worker ---- */
 
 static int pin(struct backend *backend, void *memory, size_t size, uint64_t *address) {
@@ -230,10 +200,14 @@ static void slab_unmap(struct backend *backend, uint64_t address, size_t size) {
     map_nothing(address, size, MAP_FIXED);
 }
 
+static const struct guard_ops guards = {
+    .make = host_make_guarded, .load = host_module_load_guarded, .explain = host_guard_explain};
+
 const struct backend_ops host_backend = {
     .kind = UST_BACKEND_HOST,
     .events = &host_events,
     .graphs = &host_graphs,
+    .guards = &guards,
     .explain = explain,
     .compile = host_compile,
     .open = open_host,
@@ -250,9 +224,9 @@ const struct backend_ops host_backend = {
     .write_counter = write_counter,
     .alloc = alloc,
     .free = free_on,
-    .module_load = module_load,
-    .module_unload = module_unload,
-    .kernel_find = kernel_find,
+    .module_load = host_module_load,
+    .module_unload = host_module_unload,
+    .kernel_find = host_kernel_find,
     .pin = pin,
     .unpin = unpin,
     .arena_reserve = arena_reserve,

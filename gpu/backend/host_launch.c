@@ -3,18 +3,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <understudy/host_kernel.h>
-
 #include "base/compiler.h"
 #include "gpu/backend/host_context.h"
+#include "gpu/backend/host_guard.h"
 
 enum { ARG_ALIGNMENT = 16 };
+enum { SHARED_MARGIN = 128 }; /* so that a small overrun lands in nothing that the guards allow */
 
 struct launch_task {
     struct host_task task;
     const ust_host_kernel *kernel;
+    const struct host_module *guarded; /* or NULL, and then there is no request */
+    struct ptx_request request;
     ust_host_launch launch;
-    _Alignas(ARG_ALIGNMENT) unsigned char rest[]; /* pointers, values, then the shared memory */
+    /* Pointers, values, the request's buffers, then the shared memory. */
+    _Alignas(ARG_ALIGNMENT) unsigned char rest[];
 };
 
 struct backend_graph {
@@ -23,17 +26,25 @@ struct backend_graph {
 };
 
 static void run_launch(struct host_task *task) {
-    struct launch_task *launch = OWNER(task, struct launch_task, task);
-    launch->kernel->run(&launch->launch);
+    struct launch_task *own = OWNER(task, struct launch_task, task);
+    uintptr_t given = (uintptr_t)&own->launch;
+    if (own->guarded)
+        host_guard_run(own->guarded, own->kernel, &own->launch,
+                       (struct span){given, (uintptr_t)own->request.buffers - given},
+                       &own->request);
+    else
+        own->kernel->run(&own->launch);
 }
 
 static struct host_task *task_of(const struct backend_launch *given) {
     const struct backend_kernel *kernel = given->kernel;
     size_t pointers = round_up(kernel->param_count * sizeof(void *), ARG_ALIGNMENT);
-    size_t size = pointers + given->shared_bytes;
+    size_t buffers = given->guard ? given->guard->buffer_count * sizeof(struct ptx_buffer) : 0;
+    size_t gap = given->guard ? round_up(buffers, ARG_ALIGNMENT) + SHARED_MARGIN : 0;
+    size_t size = pointers + gap + given->shared_bytes;
     for (uint32_t i = 0; i < kernel->param_count; i++)
         size += round_up(kernel->param_sizes[i], ARG_ALIGNMENT);
-    struct launch_task *task = malloc(sizeof *task + size);
+    struct launch_task *task = malloc(sizeof *task + size + (given->guard ? SHARED_MARGIN : 0));
     if (!task)
         return NULL;
     void **args = (void **)task->rest;
@@ -44,8 +55,13 @@ static struct host_task *task_of(const struct backend_launch *given) {
     }
     task->task.run = run_launch;
     task->kernel = kernel->function;
+    task->guarded = kernel->guard;
+    if (given->guard) {
+        task->request = *given->guard;
+        task->request.buffers = memcpy(cursor, given->guard->buffers, buffers);
+    }
     task->launch = (ust_host_launch)UST_INIT(ust_host_launch, .grid = given->grid,
-                                             .block = given->block, .shared = cursor,
+                                             .block = given->block, .shared = cursor + gap,
                                              .shared_bytes = given->shared_bytes, .args = args);
     return &task->task;
 }

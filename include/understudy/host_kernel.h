@@ -7,7 +7,10 @@
  *     }
  *
  * One call does the work of the whole grid, on its stream's thread in the worker. A crash is a
- * fault of the device. A kernel with no parameters is declared with a single size of 0. */
+ * fault of the device. A kernel with no parameters is declared with a single size of 0.
+ *
+ * It can be guarded if it is given as source, or built with the flags of the pkg-config package
+ * understudy-guard. docs/guards.md says what is checked. */
 #ifndef UNDERSTUDY_HOST_KERNEL_H
 #define UNDERSTUDY_HOST_KERNEL_H
 
@@ -28,7 +31,17 @@ typedef struct ust_host_kernel {
     uint32_t sizes[UST_MAX_ARGS]; /* of the parameters, up to the first 0 */
 } ust_host_kernel;
 
+/* Tells the worker that the kernel was compiled with the flags, of which this is one. */
+#ifdef UST_HOST_GUARDABLE
+#define UST_HOST_MARK(symbol)  \
+    UST_API const char symbol; \
+    const char symbol = 1;
+#else
+#define UST_HOST_MARK(symbol)
+#endif
+
 #define UST_HOST_KERNEL(name, ...)                               \
+    UST_HOST_MARK(ust_host_guardable_##name)                     \
     static void ust_run_##name(const ust_host_launch *launch);   \
     UST_API const ust_host_kernel ust_host_kernel_##name;        \
     const ust_host_kernel ust_host_kernel_##name = {             \
