@@ -1,4 +1,6 @@
-/* The signal handlers. A thread's label is its name, which the threads that it starts inherit. */
+/* The signal handlers. A thread's label is its name, which the threads that it starts inherit. Many
+ * threads rename themselves, so a few nanoseconds of their inherited timer slack stand for it too.
+ */
 #include "gpu/backend/crash.h"
 
 #include <pthread.h>
@@ -15,7 +17,7 @@
 
 #define LABEL "module-"
 
-enum { THREAD_NAME_SIZE = 16 };
+enum { THREAD_NAME_SIZE = 16, MOST_SLACK_LABELS = 4096 };
 
 static const char *const names[] = {
     [SIGSEGV] = "SIGSEGV", [SIGBUS] = "SIGBUS",   [SIGILL] = "SIGILL",
@@ -30,6 +32,8 @@ static _Thread_local struct guard own_guard;
 static struct guard stray_guard;
 static atomic_flag stray_reported = ATOMIC_FLAG_INIT;
 static char worker_name[THREAD_NAME_SIZE];
+static long worker_slack;
+static _Atomic uint32_t slack_labels[MOST_SLACK_LABELS]; /* by what is added to that; 0 has none */
 static pid_t catching; /* a process that a user's code forks ends as usual */
 
 /* Returns if there is nobody to tell. */
@@ -69,6 +73,7 @@ void crashes_catch(void) {
     atexit(on_exit_call);
     at_quick_exit(on_exit_call);
     prctl(PR_GET_NAME, worker_name);
+    worker_slack = prctl(PR_GET_TIMERSLACK);
     catching = getpid();
 }
 
@@ -94,18 +99,24 @@ void crashes_report_strays(crash_report report, void *context) {
 }
 
 void crash_label_threads(uint32_t label) {
+    static long used;
     char name[THREAD_NAME_SIZE];
+    if (!catching)
+        return;
     snprintf(name, sizeof name, LABEL "%x", label);
-    if (catching)
-        prctl(PR_SET_NAME, label ? name : worker_name);
+    prctl(PR_SET_NAME, label ? name : worker_name);
+    long added = label && used + 1 < MOST_SLACK_LABELS ? ++used : 0;
+    slack_labels[added] = added ? label : 0;
+    prctl(PR_SET_TIMERSLACK, worker_slack + added);
 }
 
 uint32_t crash_label(void) {
     char name[THREAD_NAME_SIZE] = "";
     prctl(PR_GET_NAME, name);
-    return strncmp(name, LABEL, strlen(LABEL)) == 0
-               ? (uint32_t)strtoul(name + strlen(LABEL), NULL, 16)
-               : 0;
+    if (strncmp(name, LABEL, strlen(LABEL)) == 0)
+        return (uint32_t)strtoul(name + strlen(LABEL), NULL, 16);
+    long added = prctl(PR_GET_TIMERSLACK) - worker_slack;
+    return added > 0 && added < MOST_SLACK_LABELS ? slack_labels[added] : 0;
 }
 
 const char *crash_name(int error) {

@@ -19,7 +19,7 @@ void crash_guard_run(void (*body)(void *context), crash_report report, void *con
 void crashes_report_strays(crash_report report, void *context);
 /* Labels the threads that this one starts from now on, and theirs; 0 for none. */
 void crash_label_threads(uint32_t label);
-/* The calling thread's, unless it has changed its name. */
+/* The calling thread's, unless it has changed both its name and its timer slack. */
 uint32_t crash_label(void);
 const char *crash_name(int error);
 

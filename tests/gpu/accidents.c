@@ -266,7 +266,7 @@ ACCIDENT_TEST(a_module_that_later_workers_cannot_load_serves_until_it_bars_a_fai
     expect_withdrawn();
 }
 
-ACCIDENT_TEST(a_module_whose_thread_crashes_in_every_worker_is_withdrawn) {
+static void crash_thread_in_every_worker(void) {
     script->starts_thread = true;
     OPEN();
     load_and_find();
@@ -276,6 +276,15 @@ ACCIDENT_TEST(a_module_whose_thread_crashes_in_every_worker_is_withdrawn) {
     script->thread_crashes_in = EVERY_WORKER;
     assert_done(innocent);
     expect_withdrawn();
+}
+
+ACCIDENT_TEST(a_module_whose_thread_crashes_in_every_worker_is_withdrawn) {
+    crash_thread_in_every_worker();
+}
+
+ACCIDENT_TEST(a_thread_that_renames_itself_is_traced_to_its_module) {
+    script->renames_thread = true;
+    crash_thread_in_every_worker();
 }
 
 ACCIDENT_TEST(a_crash_on_a_modules_thread_does_not_blame_the_only_running_job) {

@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -36,6 +37,8 @@ static void *overflow(void *unused) {
 }
 
 static void *await_bad_work(void *unused) {
+    if (script->renames_thread)
+        prctl(PR_SET_NAME, "pool");
     while (!thread_has_bad_work && script->thread_crashes_in != EVERY_WORKER &&
            script->thread_crashes_in != getpid())
         usleep(200);

@@ -35,7 +35,8 @@ struct script {
     _Atomic uint32_t loads, calls;
     _Atomic uint32_t in_constructor, in_destructor; /* an enum accident */
     _Atomic uint32_t starts_thread;                 /* the constructor does, and nothing ends it */
-    _Atomic int32_t thread_crashes_in;              /* the pid of a worker, or EVERY_WORKER */
+    _Atomic uint32_t renames_thread;
+    _Atomic int32_t thread_crashes_in; /* the pid of a worker, or EVERY_WORKER */
 };
 enum { EVERY_WORKER = -1 };
 
