@@ -415,6 +415,29 @@ HOST_TEST(a_pools_completion_reaches_only_the_incarnation_that_asked) {
     expect_number(dead_letter_at(0).tag, TAGS - 1);
 }
 
+static _Atomic bool in_hook, hook_may_return;
+
+static void block_in_hook(void *context, ust_actor to, const ust_message *message) {
+    (void)context, (void)to, (void)message;
+    in_hook = true;
+    block_until(hook_may_return);
+}
+
+HOST_TEST(a_hook_that_blocks_on_a_pools_completion_stops_no_submit) {
+    fixture_start_with(UST_SYSTEM(.threads = 4, .dead_letter = block_in_hook));
+    open_pool(2, IN_TURN);
+    ust_inbox *leaver = NULL;
+    assert_ok(ust_inbox_open(sys, &leaver));
+    assert_ok(offer_cue(CUE(.hold = 1), UST_TO(ust_inbox_actor(leaver), TAGS - 1)));
+    ust_inbox_close(leaver);
+    pool_record(TAGS - 1)->released = 1;
+    wait_until(in_hook);
+    uint64_t later = OFFER();
+    wait_until(pool_record(later)->ended);
+    hook_may_return = true;
+    assert_done(later);
+}
+
 /* One job runs, and the one with the next tag waits for it in the pool. */
 static uint64_t leave_work_pending(void) {
     ust_buffer word = pool_word(UST_MEMORY_HOST, 0);
