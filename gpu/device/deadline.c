@@ -5,7 +5,6 @@
 
 #define LEAST_PATIENCE UST_SECONDS(60) /* with a worker that does not start, answer or claim */
 #define LOOP_IS_RECENT UST_MS(250)
-#define CLAIM_TICK UST_MS(1)
 #define MOST_LATENESS UST_MS(20)
 #define STOP_PATIENCE UST_MS(10) /* the program may be stopped next */
 #define LONGEST_THAW UST_SECONDS(1)
@@ -25,12 +24,9 @@ void worker_collect(struct device_actor *device, struct worker *worker, uint64_t
 /* ---- The clock ---- */
 
 static ust_duration head_start(const struct worker *worker, size_t index, ust_duration now) {
-    const struct lane *lane = &worker->lanes.at[index];
-    ust_duration claimed_at =
-        worker->lanes.channel->lanes[index].cells[(lane->finished + 1) % LANE_DEPTH].claimed_at;
-    ust_duration from = lane->clock_from;
-    ust_duration since = lane->head_since;
-    return MAX(MAX(from, since), claimed_at <= now + CLAIM_TICK ? claimed_at : 0);
+    ust_duration from = worker->lanes.at[index].clock_from;
+    ust_duration began = lane_head_began(&worker->lanes, index, now);
+    return MAX(from, began);
 }
 
 /* Takes `span` off the time that the worker's jobs and its request have had. */

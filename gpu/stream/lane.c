@@ -281,7 +281,9 @@ static bool finish_up_to(struct stream *stream, struct lanes *lanes, uint64_t la
     atomic_store_explicit(&stream->streams->core->moved_at, now, memory_order_relaxed);
     atomic_store_explicit(&lane->finished_at, now, memory_order_relaxed);
     restart_younger_clocks(lanes, lane, now); /* while this lane still shows as the older */
-    ust_duration run = (now - lane->head_since) / (int64_t)count;
+    /* Not counting its wait for the worker, or many busy streams would make each kernel seem long.
+     */
+    ust_duration run = (now - lane_head_began(lanes, stream->lane, now)) / (int64_t)count;
     while (lane->finished != last)
         if (lane_running(lane) > last - lane->finished || !finish_batch(stream, lanes, run))
             return false;

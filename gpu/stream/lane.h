@@ -5,6 +5,8 @@
 
 #include "gpu/stream/stream.h"
 
+#define CLAIM_TICK UST_MS(1)
+
 enum { REMEMBERED_STEPS = 4 };
 
 struct lane {
@@ -66,6 +68,16 @@ bool lane_has_news(const struct core *core, const struct lanes *lanes, size_t in
 /* How many of a lane's jobs, from the first, may be running. */
 static inline uint32_t lane_running(const struct lane *lane) {
     return job_of(lane->jobs.first)->wire->batch;
+}
+
+/* When the first job was both claimed and first. The worker's word is held to what can be. */
+static inline ust_duration lane_head_began(const struct lanes *lanes, size_t index,
+                                           ust_duration now) {
+    const struct lane *lane = &lanes->at[index];
+    ust_duration claimed_at =
+        lanes->channel->lanes[index].cells[(lane->finished + 1) % LANE_DEPTH].claimed_at;
+    ust_duration since = lane->head_since;
+    return MIN(now, claimed_at > since && claimed_at <= now + CLAIM_TICK ? claimed_at : since);
 }
 
 /* Sends `count` jobs as one batch, from `first` on, if there is room and the worker may have them
