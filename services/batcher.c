@@ -86,7 +86,7 @@ static ust_status on_completion(ust_system *system, void *state, const ust_messa
         atomic_fetch_or_explicit(&batcher->ended, bit_of(message->tag), /* to `collect` */
                                  memory_order_release);
         if (completion->outcome == UST_FAILED || completion->outcome == UST_NOT_STARTED)
-            ust_log(system, UST_LOG_WARNING, "a batch failed: %s", completion->detail);
+            system_log_later(system, UST_LOG_WARNING, "a batch failed: %s", completion->detail);
     }
     ust_status sent = ust_send(system, batcher->actor, 0, NULL, 0); /* any mail makes it look */
     if (sent && sent != UST_E_DEAD)

@@ -126,11 +126,25 @@ void replication_take(struct device_actor *device) {
 
 /* ---- Asking ---- */
 
-/* Memory is on its way back: from a worker that is dying, or a standby that has yet to drop it. */
-static bool memory_is_returning(struct device_actor *device, const struct worker *asker) {
+/* Whether a standby has yet to drop memory that was freed before what the active worker is to make.
+ */
+static bool lags_with_memory(const struct device_actor *device, const struct worker *standby) {
+    const struct resource *end = worker_next_in_log(device, device->active);
+    for (const struct resource *each = worker_next_in_log(device, standby); each && each != end;
+         each = OWNER(each->replica.logged.next, struct resource, replica.logged))
+        if (each->replica.holders & standby->lanes.bit && resource_is_on_card(each))
+            return true;
+    return false;
+}
+
+/* Memory is on its way back: from a worker that is dying, or one that has yet to drop it. */
+static bool memory_is_returning(struct device_actor *device, const struct worker *asker,
+                                bool thorough) {
     EACH_WORKER (worker, device)
         if (worker != asker &&
-            (worker->state == WORKER_LOST || (worker->follower.making && worker->follower.drops)))
+            (worker->state == WORKER_LOST || (worker->follower.making && worker->follower.drops) ||
+             (thorough && asker == device->active && worker_is_up(worker) &&
+              lags_with_memory(device, worker))))
             return true;
     return false;
 }
@@ -144,7 +158,8 @@ static void ask(struct device_actor *device, struct worker *worker, struct resou
     follower->drops = request->kind == RESOURCE_NONE;
     follower->primes = request->primes;
     follower->asked_at = clock_now();
-    follower->memory_was_returning = memory_is_returning(device, worker);
+    follower->memory_was_returning = memory_is_returning(device, worker, false);
+    follower->drops_ended = device->resources->drops_ended;
     if (packet_send(worker->process->socket, request, sizeof *request, fd, MSG_DONTWAIT) !=
         sizeof *request) {
         worker_condemn_for(device, worker, "its socket has closed");
@@ -187,7 +202,7 @@ static void pass(struct device_actor *device, struct worker *worker, struct reso
 
 void replication_advance(struct device_actor *device, struct worker *worker) {
     struct follower *follower = &worker->follower;
-    follower->awaits_memory = follower->awaits_memory && memory_is_returning(device, worker);
+    follower->awaits_memory = follower->awaits_memory && memory_is_returning(device, worker, true);
     bool makes = worker == device->active && context_exists(device->core->context);
     for (struct resource *next; worker_is_up(worker) && !follower->making &&
                                 !follower->awaits_memory &&
@@ -222,7 +237,10 @@ static void on_refusal(struct device_actor *device, struct worker *worker,
     char log[DETAIL_SIZE];
     text_from_worker(log, sizeof log, response->detail, sizeof response->detail);
     failure_from_worker(&failure, &response->error, log, sizeof log);
-    if (failure.status == UST_E_DEVICE_MEMORY && worker->follower.memory_was_returning)
+    if (failure.status == UST_E_DEVICE_MEMORY &&
+        (worker->follower.memory_was_returning ||
+         worker->follower.drops_ended != device->resources->drops_ended ||
+         memory_is_returning(device, worker, true)))
         worker->follower.awaits_memory = true;
     else if (resource->state == RESOURCE_REQUESTED)
         settle(device, resource, &failure, log);

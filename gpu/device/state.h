@@ -55,6 +55,7 @@ struct follower {
     struct resource *making; /* the subject of its outstanding request */
     bool drops, primes;      /* that request does */
     bool memory_was_returning, awaits_memory;
+    uint64_t drops_ended; /* when it was asked */
     bool primed;
     uint32_t requests_sent;
     ust_duration asked_at;

@@ -57,6 +57,13 @@ static void blame_thread(struct device_actor *device, struct worker *worker, uin
     }
 }
 
+static bool is_in_operation(const struct worker *worker) {
+    for (size_t i = 0; i < LANES; i++)
+        if (!worker_is_calling(worker, i, 0))
+            return true;
+    return false;
+}
+
 static void condemn_for_fault(struct device_actor *device, struct worker *worker) {
     const volatile struct channel *channel = worker->lanes.channel;
     struct wire_error error;
@@ -83,6 +90,9 @@ static void condemn_for_fault(struct device_actor *device, struct worker *worker
     loss->at = MIN(seen, loss->at);
     loss->crashed = crashed == CRASHED_OWN;
     loss->blames_hook = loss->crashed && worker_is_in_hook(worker);
+    if (loss->crashed && !loss->blames_hook &&
+        !is_in_operation(worker)) /* a job may have spoiled it */
+        loss->strikes = CRASH_STRIKES;
     if (crashed == CRASHED_STRAY)
         blame_thread(device, worker, channel->label);
 }

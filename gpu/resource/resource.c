@@ -172,7 +172,8 @@ static uint64_t kernel_hash(const struct resource *module, const char *name) {
 
 static void note_made(struct resources *all, struct resource *resource) {
     memory_note_made(all, resource);
-    if (resource->kind == RESOURCE_KERNEL) { /* if it cannot be listed, it is found again */
+    if (resource->kind == RESOURCE_KERNEL &&
+        !resource->released) { /* if it cannot be listed, it is found again */
         resource->kernel.entry.hash = kernel_hash(resource->parent, resource->name);
         resource->kernel.listed =
             hash_insert(&all->kernels, core_heap(all->core), &resource->kernel.entry);
@@ -200,7 +201,7 @@ void resource_settle(struct resources *all, struct resource *resource,
     pthread_mutex_lock(&all->lock);
     if (failure)
         memory_refund(all, resource);
-    else if (!resource->released)
+    else
         note_made(all, resource);
     resource->state = failure ? RESOURCE_REFUSED : RESOURCE_MADE;
     all->requested -= requested;

@@ -92,6 +92,13 @@ ACCIDENT_TEST(a_job_that_ends_its_worker_by_any_means_is_poison) {
     assert_done(act_on(0, NO_ACCIDENT, true));
 }
 
+ACCIDENT_TEST(a_job_that_crashes_the_workers_own_thread_is_poison) {
+    OPEN(.max_restarts = UST_NONE);
+    load_and_find();
+    assert_result(act_on(0, BY_SIGNAL_TO_PROCESS, true), UST_FAILED, UST_E_FAULT);
+    cr_expect_leq(script->calls, 3);
+}
+
 ACCIDENT_TEST(a_job_that_kills_its_worker_is_found_with_no_standby) {
     OPEN(.standbys = UST_NONE, .max_restarts = UST_NONE);
     load_and_find();

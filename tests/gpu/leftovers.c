@@ -1,4 +1,5 @@
 /* Memory and handles that nobody wants any more, and mail that nobody reads. */
+#include <errno.h>
 #include <stdio.h>
 
 #include "gpu/rig/cue.h"
@@ -237,4 +238,26 @@ HOST_TEST(the_restore_hook_is_not_refused_for_unread_completions) {
         open_with_stuck_receiver(UST_DEVICE(.restore = submit_for_stuck, .context = &status)));
     fail_over();
     expect_ok(status);
+}
+
+/* Only a standby's priming zeroes anything here. */
+HOST_TEST(an_allocation_waits_for_a_slow_standby_to_drop_what_was_freed) {
+    struct sabotage *calls = sabotage_begin();
+    OPEN(FAILING_WORKER);
+    ust_buffer buffer = make_buffer(UST_MEMORY_DURABLE, 4);
+    await_standbys(1);
+    uint32_t zeroes = calls[CALL_ZERO].made;
+    calls[CALL_ZERO].stalls = true;
+    assert_ok(ust_stream_create(device, &(ust_stream){0}));
+    wait_until(calls[CALL_ZERO].made > zeroes);
+    assert_ok(ust_buffer_free(device, buffer));
+    calls[CALL_ALLOC].error = ENOMEM;
+    calls[CALL_ALLOC].fails_at = calls[CALL_ALLOC].made + 1;
+    assert_ok(ust_buffer_alloc(device, UST_MEMORY_DEVICE, 4, fresh_address(), &buffer));
+    uint64_t allocation = latest_tag();
+    wait_until(calls[CALL_ALLOC].made == calls[CALL_ALLOC].fails_at);
+    assert_done(PLAY());
+    cr_expect_not(has_completed(allocation));
+    calls[CALL_ZERO].stalls = false;
+    assert_done(allocation);
 }

@@ -90,8 +90,8 @@ if get_option('b_sanitize') == 'none' # it waits for a minute
 endif
 
 # It calls what the shared library hides.
-test('gpu-pause',
-  executable('test-pause', 'pause.c', dependencies: [internals_dep, test_props_dep]),
+test('gpu-internals',
+  executable('test-internals', 'pause.c', 'structures.c', dependencies: [internals_dep, test_props_dep]),
   args: criterion_args, timeout: test_timeout)
 
 watch_tests = executable('test-watch', watch_test_sources,

@@ -69,6 +69,8 @@ static void end_thread(void) {
 static void have(enum accident accident) {
     if (accident == BY_SIGKILL || accident == BY_SIGSTOP)
         raise(accident == BY_SIGKILL ? SIGKILL : SIGSTOP);
+    if (accident == BY_SIGNAL_TO_PROCESS)
+        kill(getpid(), SIGSEGV);
     if (accident == BY_UNDERSCORE_EXIT)
         _exit(0);
     if (accident == BY_EXEC)

@@ -27,7 +27,9 @@ enum accident {
     BY_QUICK_EXIT,
     /* These do not end it. */
     BY_EXIT_OF_CHILD,
-    BY_HANGING
+    BY_HANGING,
+    /* From a kernel, this crashes the thread that runs no kernel. */
+    BY_SIGNAL_TO_PROCESS
 };
 
 /* The workers count, all together, and the test writes the rest. */

@@ -22,10 +22,14 @@ static bool fails(enum call call) {
     return due;
 }
 
+static int error_of(enum call call) {
+    return calls[call].error ? calls[call].error : SABOTAGE_ERROR;
+}
+
 #define SPREAD(...) __VA_ARGS__
 #define WRAP_AS(name, function, call, parameters, ...)                              \
     static int failing_##name(struct backend *backend, SPREAD parameters) {         \
-        return fails(call) ? SABOTAGE_ERROR : real->function(backend, __VA_ARGS__); \
+        return fails(call) ? error_of(call) : real->function(backend, __VA_ARGS__); \
     }
 #define WRAP(name, ...) WRAP_AS(name, name, __VA_ARGS__)
 

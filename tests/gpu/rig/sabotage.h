@@ -46,6 +46,7 @@ enum call {
 struct sabotage {
     _Atomic uint32_t made;
     _Atomic uint32_t fails_at; /* counted from 1; 0 for none; or EVERY_CALL */
+    _Atomic int error;         /* if not SABOTAGE_ERROR */
     _Atomic uint32_t kills;    /* the worker dies there instead */
     _Atomic uint32_t stalls;   /* each call waits until this is cleared */
 };
