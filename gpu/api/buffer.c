@@ -113,13 +113,11 @@ static ust_status restore(ust_device *device, struct resource *buffer) {
                       "the card's memory had an error: free the buffer, and allocate another");
     if (damage == UST_E_STALE && (!in_hook || !core_takes_work(&device->core)))
         return refuse(UST_E_STALE, "only the restore hook can renew a stale device buffer");
-    if (damage == UST_E_STALE)
-        return resource_renew(&device->resources, buffer);
     if (damage && !in_hook)
-        buffer->buffer.good_since = damaged_at;
-    if (damage && damaged_at > buffer->buffer.valid_from)
-        buffer->buffer.valid_from = damaged_at;
-    return UST_OK;
+        epoch_raise(&buffer->buffer.good_since, damaged_at);
+    if (damage)
+        epoch_raise(&buffer->buffer.trusted_from, damaged_at);
+    return damage == UST_E_STALE ? resource_renew(&device->resources, buffer) : UST_OK;
 }
 
 ust_status ust_buffer_restore(ust_device *device, ust_buffer buffer) {

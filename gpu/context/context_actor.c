@@ -25,6 +25,8 @@ static void begin_generation(struct context *context) {
     if (begins) {
         streams->active = context->polled = context->offered;
         context->offered = NULL;
+        streams->alone = 0;
+        streams->has_turn = NULL;
         core->alert_until = clock_deadline(ALERT_TIME);
         core->generation++;
         core->context = CONTEXT_RESTORING;

@@ -20,6 +20,7 @@
 #define IDLE_TICK UST_MS(250)
 #define SHORTEST_TICK UST_US(500)
 #define STILL_BUSY UST_SECONDS(1)
+#define HOLDING_ONE 100 /* about the nanoseconds that it takes to reconsider one held job */
 
 /* ---- The device's phases ---- */
 
@@ -234,10 +235,21 @@ static void advance_internal_stream(struct device_actor *device) {
         warm_ups_prune(device, false);
         device->again = true;
     }
-    if (device->streams->holds_changed) {
-        streams_stop(device->streams);
-        streams_resume(device->streams);
+}
+
+/* It visits every held job, so it may take only a share of the time, however often they change. */
+static void reconsider_holds(struct device_actor *device) {
+    enum { SHARE = 16 };
+    if (!device->streams->holds_changed)
+        return;
+    ust_duration began = clock_now();
+    if (began < device->reconsider_at) {
+        device_alarm_by(device, device->reconsider_at);
+        return;
     }
+    size_t held = streams_stop(device->streams);
+    streams_resume(device->streams);
+    device->reconsider_at = began + SHARE * (ust_duration)held * HOLDING_ONE;
 }
 
 static void advance_workers(struct device_actor *device, bool checks_time) {
@@ -256,6 +268,7 @@ static void advance_workers(struct device_actor *device, bool checks_time) {
         streams_wake(device->streams);
     device->has_made = false;
     advance_internal_stream(device);
+    reconsider_holds(device);
     workers_refill(device);
     pause_advance(device);
 }

@@ -262,7 +262,6 @@ static void on_made(struct device_actor *device, struct worker *worker, struct r
         *fd = -1;
         resource_return_fd(resource);
     }
-    resource->replica.was_made = true;
     if (device->core->context == CONTEXT_SERVING)
         worker->lanes.has_worked = true;
     settle(device, resource, failure.status ? &failure : NULL, NULL);
@@ -284,6 +283,7 @@ void replication_on_response(struct device_actor *device, struct worker *worker,
         on_refusal(device, worker, resource, response);
     } else if (!follower->primes) {
         pass(device, worker, resource);
+        resource->replica.was_made = true;
         if (resource->state == RESOURCE_REQUESTED)
             on_made(device, worker, resource, response, &fd);
     }

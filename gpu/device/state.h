@@ -100,6 +100,7 @@ struct device_actor {
     uint64_t arena, arena_size; /* where durable memory lies in every worker */
     ust_status last_cause;      /* of the latest loss of a context */
     uint64_t last_incident;
+    ust_duration reconsider_at; /* the held jobs, at the earliest */
     uint64_t presumed; /* the attempt of an isolated job that has been taken for the culprit */
 
     /* What they are to have. */

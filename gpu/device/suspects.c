@@ -94,13 +94,13 @@ static struct worker *place_for(struct device_actor *device, struct job *suspect
 static struct job *next_suspect(struct device_actor *device, struct worker **worker) {
     LIST_EACH (job, &device->streams->suspects, struct job, node) {
         struct failure failure;
-        if (job_is_doomed(device->resources, job, &failure)) {
+        *worker = place_for(device, job);
+        bool is_ready = *worker && job_readiness(&(*worker)->lanes, job) == IS_READY;
+        if (job_is_doomed(device->resources, job, &failure)) { /* only now: see dispatch */
             job_unlist(job);
             job_abandon(job, &failure);
-        } else if (!(*worker = place_for(device, job))) {
-            break;
-        } else if (job_readiness(&(*worker)->lanes, job) == IS_READY) {
-            return job;
+        } else if (is_ready || !*worker) {
+            return is_ready ? job : NULL;
         }
     }
     return NULL;

@@ -32,7 +32,7 @@ ust_status memory_charge(struct resources *all, struct resource *resource) {
 
 void memory_note_made(struct resources *all, struct resource *resource) {
     if (resource_is_buffer(resource))
-        resource->buffer.valid_from = all->epoch;
+        resource->buffer.made_in = all->epoch;
     if (resource->kind == RESOURCE_DEVICE)
         all->context_bytes += resource->charged;
 }

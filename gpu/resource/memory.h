@@ -1,8 +1,8 @@
 /* The card's memory: the account of it, the places of durable buffers, and what can be trusted.
  *
  * Each event that can damage buffers takes the next *epoch*: the loss of a context, a fault that
- * may have written anywhere, or doubt about one job's output. A buffer is valid from some epoch on,
- * and is damaged if such an event has a later one. So a failover visits no buffer. */
+ * may have written anywhere, or doubt about one job's output. A buffer is made or trusted from some
+ * epoch on, and is damaged if such an event has a later one. So a failover visits no buffer. */
 #ifndef GPU_RESOURCE_MEMORY_H
 #define GPU_RESOURCE_MEMORY_H
 
@@ -24,16 +24,26 @@ static inline uint64_t buffer_damaged_at(const struct resources *all,
 static inline ust_status buffer_damage(const struct resources *all, const struct resource *buffer) {
     if (buffer->kind == RESOURCE_DURABLE && buffer->parent->slab.spoiled)
         return UST_E_STALE;
-    if (buffer->kind == RESOURCE_HOST || buffer->state != RESOURCE_MADE)
+    if (buffer->kind == RESOURCE_HOST)
         return UST_OK;
-    uint64_t valid_from = buffer->buffer.valid_from;
-    if (buffer->kind == RESOURCE_DEVICE && all->context_lost_at > valid_from)
+    uint64_t made_in = buffer->state == RESOURCE_MADE ? buffer->buffer.made_in : UINT64_MAX;
+    uint64_t trusted_from = buffer->buffer.trusted_from;
+    if (buffer->kind == RESOURCE_DEVICE && all->context_lost_at > made_in)
         return UST_E_STALE;
-    return buffer_damaged_at(all, buffer) > valid_from ? UST_E_SUSPECT : UST_OK;
+    bool exposed = buffer->kind == RESOURCE_DURABLE && !buffer->sealed;
+    return buffer->buffer.distrusted_at > trusted_from ||
+                   (exposed && all->scribbled_at > MAX(made_in, trusted_from))
+               ? UST_E_SUSPECT
+               : UST_OK;
+}
+
+static inline void epoch_raise(_Atomic uint64_t *epoch, uint64_t to) {
+    for (uint64_t now = *epoch; now < to && !atomic_compare_exchange_weak(epoch, &now, to);) {
+    }
 }
 
 static inline void buffer_distrust(struct resources *all, struct resource *buffer) {
-    buffer->buffer.distrusted_at = ++all->epoch;
+    epoch_raise(&buffer->buffer.distrusted_at, ++all->epoch);
 }
 
 /* For the DeviceActor, at a loss. These take the lock. */

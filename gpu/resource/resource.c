@@ -197,6 +197,8 @@ void resource_settle(struct resources *all, struct resource *resource,
     struct resource *own = requested && request_has_reference(resource) ? resource : NULL;
     struct buffer_pool *pool = resource->kind == RESOURCE_HOST ? resource->buffer.pool : NULL;
     resource->completion = NULL;
+    resource->settling = true;
+    resource->keepers++;
     completion_fill(completion, result, failure);
     pthread_mutex_lock(&all->lock);
     if (failure)
@@ -210,6 +212,8 @@ void resource_settle(struct resources *all, struct resource *resource,
         leases_end_waits(all, pool, failure->status);
     resource_release(all, own);
     completion_post(all->core->system, completion);
+    resource->settling = false;
+    resource_unkeep(all, resource);
 }
 
 /* ---- References ---- */

@@ -21,7 +21,7 @@ struct buffer {
     _Atomic uint32_t fenced_writers;
 
     /* Epochs: see memory.h. */
-    _Atomic uint64_t valid_from, distrusted_at;
+    _Atomic uint64_t made_in, distrusted_at, trusted_from;
     _Atomic uint64_t good_since; /* jobs that were accepted before this may not use it */
 
     void *mapping;
@@ -74,8 +74,9 @@ struct resource {
     ust_status refused_with;           /* these two are set before RESOURCE_REFUSED */
     struct refusal *refusal;           /* NULL if there was no memory for it */
     struct envelope *completion;
+    _Atomic bool settling; /* that is being posted, and jobs must not complete before it */
 
-    /* Who may still touch this struct: its slot, and jobs that are posting their completions. */
+    /* Who may still touch this struct: its slot, and whoever is posting a completion. */
     _Atomic uint32_t keepers;
     _Atomic uint32_t fd_users; /* 1 until it is to be closed, and 2 for each borrower */
     int fd;

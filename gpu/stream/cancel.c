@@ -44,7 +44,8 @@ static void cancel_in(struct stream *stream, struct cancel *cancel) {
             job_abandon(job, &cancel->failure);
             list_remove(&stream->ended, &job->node);
             list_append(&cancel->ended, &job->node);
-            cancel->lanes |= (uint64_t)1 << stream->lane;
+            job->home->cancels += !(cancel->lanes >> job->home->lane & 1);
+            cancel->lanes |= (uint64_t)1 << job->home->lane;
         }
     }
 }
@@ -62,8 +63,10 @@ bool streams_cancel(struct streams *streams, ust_address address, ust_cancel_mod
     }
     stream_unlock(streams_internal(streams));
     jobs_finish(streams, &cancel.ended);
-    for (uint64_t left = cancel.lanes; left; left &= left - 1)
+    for (uint64_t left = cancel.lanes; left; left &= left - 1) {
+        streams->at[__builtin_ctzll(left)]->cancels--;
         stream_wake(streams->at[__builtin_ctzll(left)]);
+    }
     if (cancel.marked && core_alarm_by(streams->core, clock_now()))
         core_wake(streams->core);
     return cancel.marked || cancel.lanes;

@@ -76,9 +76,10 @@ bool job_is_doomed(const struct resources *all, struct job *job, struct failure 
         const struct resource *resource =
             resource_is_lease(use->resource) ? use->resource->parent : use->resource;
         ust_status status = UST_OK;
-        if (resource->state == RESOURCE_REFUSED && resource->refusal)
+        bool refused = resource->state == RESOURCE_REFUSED && !resource->settling;
+        if (refused && resource->refusal)
             *failure = resource->refusal->failure;
-        else if (resource->state == RESOURCE_REFUSED)
+        else if (refused)
             failure_set(failure, resource->refused_with);
         else if (resource_is_buffer(resource) && (status = damage_of(all, job, resource)))
             failure_set(failure, status);

@@ -48,6 +48,8 @@ void stream_advance(struct stream *stream, enum context_phase phase) {
         lane_collect(stream, lanes, false);
         stream_gather(stream);
         const struct job *next = dispatch(stream, lanes);
+        if (stream->queued && lanes_show_trouble(lanes)) /* nobody polls an idle worker */
+            stream->wakes |= WAKE_DEVICE;
         if (lane->alone)
             next = job_of(lane->jobs.first);
         if (stream->lane != INTERNAL_LANE)

@@ -33,13 +33,13 @@ enum readiness job_readiness(const struct lanes *lanes, struct job *job) {
         return IS_HELD;
     if (job->wire->scratch_size > LARGE_SCRATCH && gates & GATE_UNREAPED)
         return IS_HELD;
-    bool waits = job->blocked ||
+    bool waits = job->blocked || (!job->wire->step_count && job->home->cancels) ||
                  (job->drops_before && job->drops_before > streams->resources->drops_ended) ||
                  (job->exposes_host && pause_is_on(&streams->pause));
     EACH_USE (use, job) {
         if (is_held(use, gates))
             return IS_HELD;
-        waits |= use->resource->state != RESOURCE_MADE ||
+        waits |= use->resource->state != RESOURCE_MADE || use->resource->settling ||
                  !lanes_have(lanes, resource_backing(use->resource));
     }
     return waits ? IS_WAITING : IS_READY;

@@ -264,6 +264,11 @@ void stream_lock(struct stream *stream) {
     pthread_mutex_lock(&stream->lock);
 }
 
+/* That one has deadlines to keep, so it leaves further completions to the stream's own actor. */
+static bool is_device_actor(const struct core *core) {
+    return thread_of(core->system) && this_thread->self == core->actor.id;
+}
+
 void stream_unlock(struct stream *stream) {
     struct streams *streams = stream->streams;
     for (bool finishes = false;; stream_lock(stream)) {
@@ -272,7 +277,12 @@ void stream_unlock(struct stream *stream) {
         struct list ended = {0};
         stream->wakes = 0;
         stream->doorbell = NULL;
-        if (finishes || !stream->finishing) {
+        if (finishes && stream->lane == INTERNAL_LANE) /* for the gate of the suspects */
+            wakes |= streams->core->gates & GATE_SUSPECTS ? WAKE_DEVICE : 0;
+        if (finishes && !list_empty(&stream->ended) && is_device_actor(streams->core)) {
+            stream->finishing = finishes = false;
+            wakes |= WAKE_STREAMS;
+        } else if (finishes || !stream->finishing) {
             ended = stream->ended;
             stream->ended = (struct list){0};
             stream->finishing = finishes = !list_empty(&ended);
@@ -293,13 +303,14 @@ void stream_unlock(struct stream *stream) {
     }
 }
 
-void streams_stop(struct streams *streams) {
+size_t streams_stop(struct streams *streams) {
+    size_t held = 0;
     uint64_t stopped = 0;
     streams->holds_changed = false;
     EACH_STREAM (stream, streams) {
         stream_lock(stream);
         stopped |= (uint64_t)1 << stream->lane;
-        while (stream->held.last) {
+        for (; stream->held.last; held++) {
             struct job *job = job_of(stream->held.last);
             job_unlist(job);
             job_move(job, JOB_QUEUED);
@@ -308,6 +319,7 @@ void streams_stop(struct streams *streams) {
         }
     }
     streams->stopped = stopped;
+    return held;
 }
 
 void streams_resume(struct streams *streams) {

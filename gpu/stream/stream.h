@@ -43,7 +43,8 @@ struct stream {
     size_t index_size, job_count;
 
     struct list ended;
-    bool finishing; /* some thread does those in `ended`, in order */
+    bool finishing;           /* some thread does those in `ended`, in order */
+    _Atomic uint32_t cancels; /* that are yet to post the completions of jobs of this stream */
     unsigned wakes;
     const void *doorbell; /* a worker's, to wake it */
 };
@@ -96,8 +97,8 @@ void stream_lock(struct stream *stream);
 void stream_unlock(struct stream *stream);
 
 /* For the DeviceActor, at a loss or a verdict: takes every stream's lock, and puts the held jobs
- * back in their queues. Submitters go on meanwhile. */
-void streams_stop(struct streams *streams);
+ * back in their queues. Submitters go on meanwhile. Returns how many those were. */
+size_t streams_stop(struct streams *streams);
 void streams_resume(struct streams *streams);
 
 /* ---- With the stream's lock ---- */

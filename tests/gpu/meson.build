@@ -69,7 +69,7 @@ gpu_tests = executable('test-gpu',
   'opening.c', 'order.c', 'refusals.c', 'scarcity.c', 'standbys.c', 'surroundings.c', 'work.c',
   'rig/belt.c', 'pipeline.c',
   'leftovers.c', 'own_actors.c', 'submitters.c',
-  'stalled_log.c', 'stubs.c',
+  'interleavings.c', 'stalled_log.c', 'stubs.c',
   'modules.c', have_cuda ? 'mock/cards.c' : [],
   include_directories: private_headers, dependencies: [understudy_dep, test_props_dep, cuda_headers])
 foreach suite : ['host', 'cuda'] + (have_cuda ? ['mock'] : [])

@@ -26,9 +26,11 @@ static void check_access(const struct access_queue *queue, const struct access *
     bool opposed = false, by_stranger = false, by_held = false, behind_ungranted = false;
     for (size_t i = 0; i < MOST; i++) {
         opposed |= opposes(i, access);
-        by_stranger |= opposes(i, access) && (!access->stream || accesses[i].stream != access->stream);
+        by_stranger |=
+            opposes(i, access) && (!access->stream || accesses[i].stream != access->stream);
         by_held |= opposes(i, access) && accesses[i].held;
-        behind_ungranted |= present[i] && accesses[i].number < access->number && !accesses[i].granted;
+        behind_ungranted |=
+            present[i] && accesses[i].number < access->number && !accesses[i].granted;
     }
     if ((access->granted ? by_stranger || behind_ungranted : !opposed) ||
         access_is_behind_held(queue, access) != by_held ||
@@ -45,7 +47,8 @@ Test(structures, an_access_is_granted_when_only_its_own_stream_is_in_its_way) {
         if (!present[i]) {
             accesses[i] = (struct access){.stream = pick(8) ? &streams[pick(4) == 0] : NULL,
                                           .writes = pick(3) == 0};
-            pipelined += access_enter(&queue, &accesses[i]) && !access_is_unopposed(&queue, &accesses[i]);
+            pipelined +=
+                access_enter(&queue, &accesses[i]) && !access_is_unopposed(&queue, &accesses[i]);
             present[i] = true;
         } else if (pick(3) == 0) {
             access_set_held(&queue, &accesses[i], !accesses[i].held);
