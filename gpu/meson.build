@@ -42,6 +42,7 @@ gpu_sources = files(
   'device/pause.c',
   'device/replication.c',
   'device/report.c',
+  'device/stop.c',
   'device/suspects.c',
   'device/verdict.c',
   'device/warm_up.c',
@@ -64,7 +65,9 @@ gpu_sources = files(
   'resource/table.c',
   'stream/cancel.c',
   'stream/coalesce.c',
+  'stream/contain.c',
   'stream/describe.c',
+  'stream/doubt.c',
   'stream/encode.c',
   'stream/job.c',
   'stream/kernel_actor.c',
@@ -102,9 +105,12 @@ worker_sources = files(
   'backend/unique.c',
   'backend/variables.c',
   'ipc/spawner_server.c',
+  'worker/bundle.c',
   'worker/deferred.c',
   'worker/execute.c',
+  'worker/guard.c',
   'worker/launch.c',
+  'worker/modules.c',
   'worker/native.c',
   'worker/notify.c',
   'worker/objects.c',
@@ -114,7 +120,8 @@ worker_sources = files(
 )
 if have_cuda
   worker_sources += files('backend/cuda.c', 'backend/cuda_driver.c', 'backend/cuda_event.c',
-    'backend/cuda_graph.c', 'backend/cuda_compile.c', 'backend/cuda_module.c')
+    'backend/cuda_graph.c', 'backend/cuda_compile.c', 'backend/cuda_module.c',
+    'backend/cuda_guard.c')
 else
   worker_sources += files('backend/cuda_absent.c')
 endif

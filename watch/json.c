@@ -79,6 +79,7 @@ static void add_device(const struct device_entry *device, struct text *text) {
     NUMBER(info, workers_started);
     NUMBER(info, jobs_coalesced);
     NUMBER(info, faults);
+    NUMBER(info, contained);
     add_failure(text, "cause", info->cause);
     add_string(text, "driver_name", info->driver_name);
     text_add(text, ",\"buffer_pools\":[");

@@ -23,6 +23,7 @@ static const struct metric device_metrics[] = {
     {"device_memory_used_bytes", "Memory in device and durable buffers.", OF_DEVICE(memory_used)},
     {"device_pending_jobs", "Unfinished jobs.", OF_DEVICE(pending)},
     {"device_faults_total", "Contexts lost.", OF_DEVICE(faults)},
+    {"device_contained_total", "Jobs that a guard has ended.", OF_DEVICE(contained)},
     {"device_workers_started_total", "Workers started.", OF_DEVICE(workers_started)},
     {"device_jobs_coalesced_total", "Jobs sent in graphs.", OF_DEVICE(jobs_coalesced)}};
 

@@ -48,6 +48,8 @@ static void add_device(const struct device_entry *device, uint32_t level, struct
         text_add(text, ", last ");
         text_status(text, info->cause);
     }
+    if (info->contained)
+        text_add(text, ", contained %" PRIu64, info->contained);
     text_add(text, "\n");
     for (const struct pool_report *pool = device->pools; pool < device->pools + device->pool_count;
          pool++) {

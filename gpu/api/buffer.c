@@ -5,6 +5,7 @@
 #include "base/descriptor.h"
 #include "base/fd.h"
 #include "base/machine.h"
+#include "gpu/stream/doubt.h"
 
 enum { SURELY_FITS = 16 << 20 };
 
@@ -113,6 +114,7 @@ static ust_status restore(ust_device *device, struct resource *buffer) {
                       "the card's memory had an error: free the buffer, and allocate another");
     if (damage == UST_E_STALE && (!in_hook || !core_takes_work(&device->core)))
         return refuse(UST_E_STALE, "only the restore hook can renew a stale device buffer");
+    buffer_clear_doubt(&device->resources, buffer);
     if (damage && !in_hook)
         epoch_raise(&buffer->buffer.good_since, damaged_at);
     if (damage)

@@ -22,6 +22,8 @@ ust_status device_read_options(ust_device_options *options, const ust_device_opt
         return refuse(UST_E_LIMIT, "standbys is above UST_MAX_STANDBYS");
     if ((unsigned)options->notify > UST_NOTIFY_SYNCHRONIZE)
         return refuse(UST_E_INVALID, "notify is not a ust_notify");
+    if ((unsigned)options->guard > UST_GUARD_AFTER_FAULT)
+        return refuse(UST_E_INVALID, "guard is not a ust_guard");
     if (options->poll_interval < UST_NONE || options->poll_interval > UST_SECONDS(1))
         return refuse(UST_E_INVALID, "poll_interval is negative or above 1 s");
     if (options->max_pending > MOST_PENDING)
@@ -32,6 +34,7 @@ ust_status device_read_options(ust_device_options *options, const ust_device_opt
         (status = CHECK_DURATION(options, shutdown_timeout)))
         return status;
     options->standbys = options->in_process ? 0 : (int32_t)option_or(options->standbys, 1);
+    options->guard = options->guard ? options->guard : UST_GUARD_OFF;
     options->max_pending = (uint32_t)option_or(options->max_pending, 4096);
     options->max_attempts = (uint32_t)option_or(options->max_attempts, 10);
     options->deadline = option_or(options->deadline, UST_SECONDS(300));

@@ -1,10 +1,13 @@
 /* Modules and kernels. An image is kept as a descriptor, which each worker maps. */
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "base/descriptor.h"
 #include "gpu/api/device.h"
 #include "gpu/ipc/compilation.h"
+
+#define COMPILER_DEADLINE UST_SECONDS(300)
 
 static ust_status copy_image(struct resource *module, const void *image) {
     module->fd = memfd_of_size("understudy-module", module->size + 1); /* PTX is read as a string */
@@ -18,28 +21,66 @@ static ust_status copy_image(struct resource *module, const void *image) {
     return UST_OK;
 }
 
-ust_status ust_module_load(ust_device *device, const void *image, size_t size, ust_address address,
-                           ust_module *module) {
-    if (!image || !size || !module)
-        return refuse(UST_E_INVALID, "the image is empty, or the result is NULL");
-    if (size > UST_MAX_MODULE)
-        return refuse(UST_E_LIMIT, "the image is larger than UST_MAX_MODULE");
-    struct resource *made = NULL;
-    ust_status status = device_admit(device, address);
-    if (status ||
-        (status = resource_create(&device->resources, RESOURCE_MODULE, NULL, address, &made)))
+/* Turns a module's own settings into those that hold for it. */
+static ust_status settle_guard(const ust_device *device, ust_guard *guard, bool *required) {
+    if ((unsigned)*guard > UST_GUARD_AFTER_FAULT)
+        return refuse(UST_E_INVALID, "guard is not a ust_guard");
+    *guard = *guard ? *guard : device->core.options.guard;
+    if (*required && *guard == UST_GUARD_OFF)
+        return refuse(UST_E_INVALID, "guard_required is set, and guards are off");
+    *required |= *guard != UST_GUARD_OFF && device->core.options.guard_required;
+    return UST_OK;
+}
+
+/* `run` may be NULL, if the module is not to be guarded. */
+static ust_status create(ust_device *device, struct compiler_run *run, ust_guard guard,
+                         bool required, ust_address address, struct resource **made) {
+    ust_status status = resource_create(&device->resources, RESOURCE_MODULE,
+                                        run ? compilation_name(run) : NULL, address, made);
+    if (status)
         return status;
-    made->size = size;
-    if ((status = copy_image(made, image)))
-        return device_release(device, made, status);
-    return resource_request(&device->resources, made, &module->device, &module->id);
+    (*made)->module = (struct module){.guard = guard,
+                                      .guard_required = required,
+                                      .in_guarded_form = guard == UST_GUARD_ALWAYS,
+                                      .source = run,
+                                      .time_allowed = COMPILER_DEADLINE};
+    if (guard != UST_GUARD_OFF)
+        compilation_guard(run, guard == UST_GUARD_AFTER_FAULT);
+    return UST_OK;
 }
 
 ust_status ust_module_load_image(ust_device *device, const ust_image *image, ust_address address,
                                  ust_module *module) {
     ust_image given;
     ust_status status = options_read(&given, sizeof given, image);
-    return status ? status : ust_module_load(device, given.data, given.size, address, module);
+    if (status)
+        return status;
+    if (!given.data || !given.size || !module)
+        return refuse(UST_E_INVALID, "the image is empty, or the result is NULL");
+    if (given.size > UST_MAX_MODULE)
+        return refuse(UST_E_LIMIT, "the image is larger than UST_MAX_MODULE");
+    if ((status = device_admit(device, address)) ||
+        (status = settle_guard(device, &given.guard, &given.guard_required)))
+        return status;
+    struct compiler_run *run = NULL;
+    struct resource *made = NULL;
+    if (given.guard != UST_GUARD_OFF)
+        status = compilation_of_image(core_heap(&device->core), given.data, given.size, &run);
+    if (!status &&
+        !(status = create(device, run, given.guard, given.guard_required, address, &made))) {
+        made->size = given.size;
+        if (!run && (status = copy_image(made, given.data)))
+            return device_release(device, made, status);
+        status = resource_request(&device->resources, made, &module->device, &module->id);
+    }
+    if (status && run)
+        compilation_destroy(run);
+    return status;
+}
+
+ust_status ust_module_load(ust_device *device, const void *image, size_t size, ust_address address,
+                           ust_module *module) {
+    return ust_module_load_image(device, UST_IMAGE(.data = image, .size = size), address, module);
 }
 
 ust_status ust_module_compile(ust_device *device, const ust_source *source, ust_address address,
@@ -55,10 +96,9 @@ ust_status ust_module_compile(ust_device *device, const ust_source *source, ust_
     struct resource *made = NULL;
     if (!(status = compilation_create(core_heap(&device->core), &given, &run)) &&
         !(status = device_admit(device, address)) &&
-        !(status = resource_create(&device->resources, RESOURCE_MODULE, compilation_name(run),
-                                   address, &made))) {
-        made->module.source = run;
-        made->module.time_allowed = option_or(given.deadline, UST_SECONDS(300));
+        !(status = settle_guard(device, &given.guard, &given.guard_required)) &&
+        !(status = create(device, run, given.guard, given.guard_required, address, &made))) {
+        made->module.time_allowed = option_or(given.deadline, COMPILER_DEADLINE);
         status = resource_request(&device->resources, made, &module->device, &module->id);
     }
     if (status && run)
@@ -112,11 +152,31 @@ ust_status ust_kernel_find(ust_device *device, ust_module module, const char *na
     return device_release(device, parent, status);
 }
 
+static void describe_guards(const struct resource *kernel, ust_kernel_info *info) {
+    const char *why = kernel->kernel.why_not ? kernel->kernel.why_not : "it cannot be guarded";
+    info->guardable = kernel->kernel.guardable;
+    info->guarded = info->guardable && kernel_is_in_guarded_form(kernel);
+    if (info->guardable)
+        why = info->guarded ? "" : "guards come after a fault, and it has had none";
+    else if (kernel->parent->module.guard == UST_GUARD_OFF)
+        why = "guards are off";
+    snprintf(info->why_not, sizeof info->why_not, "%s", why);
+}
+
 ust_status ust_kernel_query(ust_device *device, ust_kernel kernel, ust_kernel_info *info) {
     struct resource *found = NULL;
     ust_status status = device_find(device, kernel.device, kernel.id, KINDS_KERNEL, &found);
     if (status)
         return status;
-    ust_kernel_info known = {.why_not = "guards are off"};
-    return device_release(device, found, options_write(info, &known, sizeof known));
+    ust_kernel_info known = {0};
+    enum resource_state state = found->state;
+    if (state == RESOURCE_REQUESTED) {
+        status = refuse(UST_E_WOULD_BLOCK, "the kernel's lookup has not completed");
+    } else if (state == RESOURCE_REFUSED) {
+        status = refuse_plainly(found->refused_with);
+    } else {
+        describe_guards(found, &known);
+        status = options_write(info, &known, sizeof known);
+    }
+    return device_release(device, found, status);
 }

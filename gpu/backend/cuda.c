@@ -224,9 +224,11 @@ static int lend(struct backend *backend, struct backend_stream *stream, void **n
 
 static int launch(struct backend *backend, struct backend_stream *stream,
                   const struct backend_launch *given) {
-    return (int)backend->cu.LaunchKernel(
-        given->kernel->function, given->grid.x, given->grid.y, given->grid.z, given->block.x,
-        given->block.y, given->block.z, given->shared_bytes, (CUstream)stream, given->args, NULL);
+    struct ptx_launch last;
+    return (int)backend->cu.LaunchKernel(given->kernel->function, given->grid.x, given->grid.y,
+                                         given->grid.z, given->block.x, given->block.y,
+                                         given->block.z, given->shared_bytes, (CUstream)stream,
+                                         cuda_parameters(given, &last), NULL);
 }
 
 static int copy(struct backend *backend, struct backend_stream *stream, uint64_t to, uint64_t from,
@@ -328,6 +330,7 @@ const struct backend_ops cuda_backend = {
     .stalls = true,
     .events = &cuda_events,
     .graphs = &cuda_graphs,
+    .guards = &cuda_guards,
     .explain = explain,
     .compile = cuda_compile,
     .open = open_cuda,

@@ -164,16 +164,16 @@ static char *read_source(int fd) {
     return NULL;
 }
 
-static bool names_architecture(const struct compilation *compilation) {
+static bool has_option(const struct compilation *compilation, const char *brief, const char *full) {
     for (size_t i = 0; i < compilation->option_count; i++)
-        if (strncmp(compilation->options[i], "-arch", strlen("-arch")) == 0 ||
-            strstr(compilation->options[i], "--gpu-architecture") == compilation->options[i])
+        if (strncmp(compilation->options[i], brief, strlen(brief)) == 0 ||
+            strncmp(compilation->options[i], full, strlen(full)) == 0)
             return true;
     return false;
 }
 
-/* For the card, or as PTX if this NVRTC does not know it. The process ends after this. */
-void cuda_compile(const struct compilation *compilation) {
+/* For the card, or as PTX if this NVRTC does not know it. The process frees what this leaves. */
+static void compile(const struct compilation *compilation, bool to_ptx) {
     struct nvrtc nvrtc = {0};
     int card = (int)strtol(compilation->capability, NULL, 10);
     choose(&nvrtc, card);
@@ -192,12 +192,12 @@ void cuda_compile(const struct compilation *compilation) {
 
     char headers[PATH_MAX];
     char own[3][PATH_MAX + 16];
-    const char *options[UST_MAX_SOURCE_OPTIONS + COUNT_OF(own)];
+    const char *options[UST_MAX_SOURCE_OPTIONS + COUNT_OF(own) + 1];
     int count = (int)compilation->option_count;
     memcpy(options, compilation->options, compilation->option_count * sizeof(char *));
-    if (!names_architecture(compilation)) {
+    if (!has_option(compilation, "-arch", "--gpu-architecture")) {
         snprintf(own[0], sizeof own[0], "-arch=%s_%d",
-                 nvrtc.architecture == card ? "sm" : "compute", nvrtc.architecture);
+                 nvrtc.architecture == card && !to_ptx ? "sm" : "compute", nvrtc.architecture);
         options[count++] = own[0];
     }
     if (find_headers(&nvrtc, headers, sizeof headers)) {
@@ -206,6 +206,9 @@ void cuda_compile(const struct compilation *compilation) {
         options[count++] = own[1];
         options[count++] = own[2];
     }
+    if (to_ptx && !has_option(compilation, "-lineinfo", "--generate-line-info") &&
+        !has_option(compilation, "-G", "--device-debug"))
+        options[count++] = "-lineinfo";
     char *source = read_source(compilation->source_fd);
     void *program = NULL;
     bool compiled =
@@ -216,6 +219,14 @@ void cuda_compile(const struct compilation *compilation) {
     free(source);
     if (program)
         write_out(program, nvrtc.log, true, STDERR_FILENO);
-    if (compiled && !write_out(program, nvrtc.cubin, false, compilation->image_fd))
+    if (compiled && (to_ptx || !write_out(program, nvrtc.cubin, false, compilation->image_fd)))
         write_out(program, nvrtc.ptx, true, compilation->image_fd);
+}
+
+void cuda_compile(const struct compilation *compilation) {
+    compile(compilation, false);
+}
+
+void cuda_compile_ptx(const struct compilation *compilation) {
+    compile(compilation, true);
 }

@@ -15,16 +15,35 @@ struct backend {
     CUmemLocation location;
 };
 
+struct cuda_module {
+    CUmodule loaded;
+    bool may_count_clusters;
+    struct guarded_module *guarded; /* or NULL */
+};
+
 ust_status cuda_status_of(int error);
 uint32_t cuda_attribute(const struct backend *backend, CUdevice_attribute which);
 
+/* `image` ends with a zero, after `size` bytes. */
+int cuda_image_load(const struct driver *cu, const char *image, size_t size, CUmodule *loaded,
+                    char *detail);
 int cuda_module_load(struct backend *backend, int fd, size_t size, void **made, char *detail);
 void cuda_module_unload(struct backend *backend, void *module);
 int cuda_kernel_find(struct backend *backend, void *in, const char *name,
                      struct backend_kernel *kernel);
 void cuda_compile(const struct compilation *compilation);
+/* To PTX with line information. */
+void cuda_compile_ptx(const struct compilation *compilation);
+
+/* cuda_guard.c */
+void cuda_guard_kernel(const struct guarded_module *module, const char *name,
+                       struct backend_kernel *kernel);
+void cuda_guard_free(struct guarded_module *module);
+/* The launch's parameters for the driver. A guarded one's last is written to `last`. */
+void **cuda_parameters(const struct backend_launch *launch, struct ptx_launch *last);
 
 extern const struct event_ops cuda_events;
 extern const struct graph_ops cuda_graphs;
+extern const struct guard_ops cuda_guards;
 
 #endif

@@ -9,7 +9,8 @@ struct backend_graph {
     CUgraphNode nodes[];
 };
 
-static CUDA_KERNEL_NODE_PARAMS_v2 parameters_of(const struct backend_launch *launch) {
+static CUDA_KERNEL_NODE_PARAMS_v2 parameters_of(const struct backend_launch *launch,
+                                                struct ptx_launch *last) {
     return (CUDA_KERNEL_NODE_PARAMS_v2){.func = launch->kernel->function,
                                         .gridDimX = launch->grid.x,
                                         .gridDimY = launch->grid.y,
@@ -18,7 +19,7 @@ static CUDA_KERNEL_NODE_PARAMS_v2 parameters_of(const struct backend_launch *lau
                                         .blockDimY = launch->block.y,
                                         .blockDimZ = launch->block.z,
                                         .sharedMemBytes = launch->shared_bytes,
-                                        .kernelParams = launch->args};
+                                        .kernelParams = cuda_parameters(launch, last)};
 }
 
 static void destroy(struct backend *backend, struct backend_graph *graph) {
@@ -35,7 +36,8 @@ static int create(struct backend *backend, const struct backend_launch *model, u
     struct backend_graph *graph = calloc(1, sizeof *graph + length * sizeof(CUgraphNode));
     if (!graph)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    CUDA_KERNEL_NODE_PARAMS_v2 parameters = parameters_of(model);
+    struct ptx_launch last;
+    CUDA_KERNEL_NODE_PARAMS_v2 parameters = parameters_of(model, &last);
     CUresult result = cu->GraphCreate(&graph->source, 0);
     for (uint32_t i = 0; i < length && !result; i++)
         result = cu->GraphAddKernelNode(&graph->nodes[i], graph->source,
@@ -51,7 +53,8 @@ static int create(struct backend *backend, const struct backend_launch *model, u
 
 static int set(struct backend *backend, struct backend_graph *graph, uint32_t index,
                const struct backend_launch *given) {
-    CUDA_KERNEL_NODE_PARAMS_v2 parameters = parameters_of(given);
+    struct ptx_launch last;
+    CUDA_KERNEL_NODE_PARAMS_v2 parameters = parameters_of(given, &last);
     return (int)backend->cu.GraphExecKernelNodeSetParams(graph->instance, graph->nodes[index],
                                                          &parameters);
 }

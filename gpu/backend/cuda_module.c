@@ -39,11 +39,6 @@ static void blame_versions(const struct driver *cu, const char *image, size_t si
              driver / 1000, driver % 1000 / 10, log);
 }
 
-struct module {
-    CUmodule loaded;
-    bool may_count_clusters;
-};
-
 /* The grid of a kernel with __block_size__ counts clusters, and no attribute tells such a kernel.
  * These are its marks in PTX and in a cubin. A false yes only leaves grids for the driver to check.
  */
@@ -53,36 +48,43 @@ static bool may_count_clusters(int fd, const char *image, size_t size) {
            variables_of(fd, size) == VARIABLES_UNKNOWN; /* it is compressed */
 }
 
-int cuda_module_load(struct backend *backend, int fd, size_t size, void **made, char *detail) {
-    struct module *module = malloc(sizeof *module);
-    void *image = module ? mmap(NULL, size + 1, PROT_READ, MAP_SHARED, fd, 0) : MAP_FAILED;
-    if (image == MAP_FAILED) {
-        free(module);
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    }
+int cuda_image_load(const struct driver *cu, const char *image, size_t size, CUmodule *loaded,
+                    char *detail) {
     CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
     void *values[] = {detail, as_pointer(DETAIL_SIZE)};
     CUresult result = CUDA_ERROR_INVALID_IMAGE;
     if (image_is_cut_short(image, size))
         snprintf(detail, DETAIL_SIZE, "the image is cut short");
     else
-        result = backend->cu.ModuleLoadDataEx(&module->loaded, image, COUNT_OF(options), options,
-                                              values);
+        result = cu->ModuleLoadDataEx(loaded, image, COUNT_OF(options), options, values);
     if (cuda_status_of((int)result) == UST_E_BAD_MODULE)
-        blame_versions(&backend->cu, image, size, detail);
+        blame_versions(cu, image, size, detail);
+    if (!result)
+        load_functions(cu, *loaded);
+    return (int)result;
+}
+
+int cuda_module_load(struct backend *backend, int fd, size_t size, void **made, char *detail) {
+    struct cuda_module *module = calloc(1, sizeof *module);
+    void *image = module ? mmap(NULL, size + 1, PROT_READ, MAP_SHARED, fd, 0) : MAP_FAILED;
+    if (image == MAP_FAILED) {
+        free(module);
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    int result = cuda_image_load(&backend->cu, image, size, &module->loaded, detail);
     if (result) {
         free(module);
     } else {
-        load_functions(&backend->cu, module->loaded);
         module->may_count_clusters = may_count_clusters(fd, image, size);
         *made = module;
     }
     munmap(image, size + 1);
-    return (int)result;
+    return result;
 }
 
 void cuda_module_unload(struct backend *backend, void *module) {
-    backend->cu.ModuleUnload(((struct module *)module)->loaded);
+    backend->cu.ModuleUnload(((struct cuda_module *)module)->loaded);
+    cuda_guard_free(((struct cuda_module *)module)->guarded);
     free(module);
 }
 
@@ -96,7 +98,7 @@ static uint32_t function_attribute(const struct backend *backend, CUfunction fun
 int cuda_kernel_find(struct backend *backend, void *in, const char *name,
                      struct backend_kernel *kernel) {
     const struct driver *cu = &backend->cu;
-    const struct module *module = in;
+    const struct cuda_module *module = in;
     CUfunction function = NULL;
     CUresult result = cu->ModuleGetFunction(&function, module->loaded, name);
     if (result || (result = cu->FuncLoad(function)))
@@ -120,6 +122,8 @@ int cuda_kernel_find(struct backend *backend, void *in, const char *name,
          kernel->param_count++)
         if (kernel->param_count < UST_MAX_ARGS)
             kernel->param_sizes[kernel->param_count] = (uint32_t)size;
+    if (module->guarded)
+        cuda_guard_kernel(module->guarded, name, kernel);
     return (int)cu->FuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                      (int)kernel->max_shared);
 }

@@ -24,8 +24,8 @@ static bool starts(const char *text, const char *end, const char *prefix) {
 
 /* Compilers add strings, tables and bookkeeping, and the toolkit's headers add constants. */
 static bool is_users(const char *name, const char *end) {
-    static const char *const prefixes[] = {"$",       "__",   "completed.",
-                                           "DW.ref.", "ust_", "_ZStL8__ioinit"};
+    static const char *const prefixes[] = {"$",    "__",   "completed.",    "DW.ref.",
+                                           "ust_", "ust$", "_ZStL8__ioinit"};
     static const char *const namespaces[] = {"4cuda", "3cub", "6thrust", "18cooperative_groups",
                                              "2nv"};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)

@@ -15,6 +15,7 @@ static ust_device_info current(const struct health *health) {
     info.pending = core->pending;
     info.memory_used = core->memory_used;
     info.jobs_coalesced = core->jobs_coalesced;
+    info.contained = core->contained;
     if (core->unseen)
         info.standbys_ready = 0;
     return info;

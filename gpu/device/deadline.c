@@ -1,5 +1,6 @@
 #include "gpu/device/deadline.h"
 
+#include "gpu/device/stop.h"
 #include "gpu/device/suspects.h"
 #include "gpu/device/workers.h"
 
@@ -122,14 +123,6 @@ static void condemn_overdue(struct device_actor *device, struct worker *worker,
     loss->overdue = responsive && alone && lane_running(lane) == 1 ? job->wire->number : 0;
 }
 
-static bool runs_cancelled_job(const struct lane *lane) {
-    const struct node *node = lane->jobs.first;
-    for (uint32_t left = lane_running(lane); left; left--, node = node->next)
-        if (job_of(node)->cancelled)
-            return true;
-    return false;
-}
-
 /* `*presumed` becomes the incident of an isolated job that is now taken for the culprit. */
 static ust_duration check_head(struct device_actor *device, struct worker *worker,
                                struct stream *stream, ust_duration now, uint64_t *presumed) {
@@ -137,7 +130,10 @@ static ust_duration check_head(struct device_actor *device, struct worker *worke
     struct job *job = job_of(lane->jobs.first);
     uint64_t claimed = claims(worker, stream->lane);
     bool has_finished = worker->lanes.channel->counters[stream->lane].finished != lane->finished;
-    if (!has_finished && runs_cancelled_job(lane)) {
+    ust_duration time = now - device->frozen;
+    if (!has_finished && stop_watch(&worker->lanes, stream->lane, time))
+        worker->lanes.at[stream->lane].clock_from = now; /* each guarded member gets its own time */
+    if (!has_finished && !stop_cancelled(&worker->lanes, stream->lane, time)) {
         struct failure failure;
         failure_say(&failure, UST_E_WORKER_LOST, "the worker was killed to cancel a job");
         worker_condemn(device, worker, LOSS_CANCEL, &failure);
@@ -166,6 +162,8 @@ static ust_duration check_head(struct device_actor *device, struct worker *worke
             lane_collect(stream, &worker->lanes, true))
             stream->wakes |= WAKE_STREAMS;
     } else if (now >= due) {
+        if (stop_overdue(&worker->lanes, stream->lane, time))
+            return now + CLAIM_TICK;
         condemn_overdue(device, worker, lane, start, due);
     } else if (job->state == JOB_ISOLATED && device->presumed != job->wire->number) {
         ust_duration from = suspect_presumed_at(job, start);

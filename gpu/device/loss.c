@@ -22,6 +22,17 @@ static void revoke_claims(struct device_actor *device, struct lanes *lanes, size
         job_take_back(device, lane_remove(lanes, index, lane->jobs.last));
 }
 
+/* The two forms of a module have their own variables, so it changes as a whole, and only when those
+ * start again anyway. */
+static void guard_modules(struct job *job) {
+    EACH_USE (use, job) {
+        struct resource *kernel = use->resource;
+        if (kernel->kind == RESOURCE_KERNEL && kernel->kernel.guardable &&
+            kernel->parent->module.variables)
+            kernel->parent->module.in_guarded_form = true;
+    }
+}
+
 /* Returns whether it had claimed a job of a user's. */
 static bool fence(struct device_actor *device, struct worker *worker) {
     bool had_job = false;
@@ -37,6 +48,9 @@ static bool fence(struct device_actor *device, struct worker *worker) {
             /* Now, so that the restore hook finds it so. */
             if (job->origin == JOB_OF_RESTORE || (!job->idempotent && running))
                 job_distrust_output(device->resources, job);
+            if (running && worker == device->active &&
+                (worker->loss.kind >= LOSS_FAULT || worker->loss.strikes))
+                guard_modules(job);
         }
     }
     if (worker->lanes.corrupt)
@@ -85,12 +99,26 @@ static void back_off(struct device_actor *device) {
     device->standby_failures++;
 }
 
+/* A kernel that goes astray is likeliest to hit what is near its own arguments. */
+static void distrust_durable(struct device_actor *device, const struct worker *worker) {
+    enum loss_kind kind = worker->loss.kind;
+    if (!device->core->options.trust_durable || (kind != LOSS_FAULT && kind != LOSS_DEADLINE)) {
+        memory_distrust_writable(device->resources);
+        return;
+    }
+    EACH_BIT (index, worker->lanes.busy)
+        LIST_EACH (job, &worker->lanes.at[index].jobs, struct job, node)
+            EACH_USE (use, job)
+                if (use->resource->kind == RESOURCE_DURABLE && !use->resource->sealed)
+                    buffer_distrust(device->resources, use->resource);
+}
+
 /* What it means for memory and for the context, as one change of health. */
 static void announce(struct device_actor *device, struct worker *worker, bool had_job) {
     struct loss *loss = &worker->loss;
     health_lock(device->health);
     if (loss->kind >= LOSS_HARDWARE && worker->lanes.busy)
-        memory_distrust_writable(device->resources);
+        distrust_durable(device, worker);
     if (loss->failure.blame == BLAME_MEMORY)
         memory_spoil_slabs(device->resources);
     if (worker == device->active) {

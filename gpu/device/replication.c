@@ -184,6 +184,8 @@ static void ask_to_make(struct device_actor *device, struct worker *worker,
         memcpy(request.name, resource->name, strlen(resource->name));
     } else if (resource->kind == RESOURCE_MODULE) {
         request.where = module_label(resource);
+        request.guard = resource->module.guard;
+        request.guard_required = resource->module.guard_required;
         resource->module.users &= ~worker->lanes.bit;
     }
     /* A module may have a warm-up for each stream. */
@@ -248,11 +250,20 @@ static void on_refusal(struct device_actor *device, struct worker *worker,
         worker_condemn(device, worker, LOSS_DEATH, &failure);
 }
 
+static void note_kernel(struct device_actor *device, struct kernel *kernel,
+                        const struct response *response) {
+    kernel->native = response->native;
+    kernel->guardable = response->guardable;
+    if (*response->detail &&
+        (kernel->why_not = heap_alloc(core_heap(device->core), PTX_REASON_SIZE)))
+        text_from_worker(kernel->why_not, PTX_REASON_SIZE, response->detail, DETAIL_SIZE);
+}
+
 static void on_made(struct device_actor *device, struct worker *worker, struct resource *resource,
                     const struct response *response, int *fd) {
     struct failure failure = {0};
     if (resource->kind == RESOURCE_KERNEL)
-        resource->kernel.native = response->native;
+        note_kernel(device, &resource->kernel, response);
     else if (resource->kind == RESOURCE_MODULE)
         resource->module.variables = response->variables;
     if (resource->kind == RESOURCE_SLAB && *fd < 0) {

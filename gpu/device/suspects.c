@@ -65,6 +65,7 @@ void suspects_clear(struct device_actor *device, uint64_t incident) {
         if (job->incident != incident || job->cleared_of == incident)
             continue;
         job->cleared_of = incident;
+        job->blame = UST_BLAME_INNOCENT;
         attempt_excuse(&job->attempts);
         if (job->attempts.excused == 1) {
             job_unlist(job);

@@ -74,6 +74,7 @@ static void convict(const struct inquiry *inquiry, struct job *job) {
         failure_say(&failure, UST_E_FAULT, "it ends each worker that it runs in: %.400s",
                     cause->cause);
     report_verdict(inquiry->device, job, "poison");
+    job->blame = UST_BLAME_GUILTY;
     job_end(job, UST_FAILED, &failure, ANY_STEP);
 }
 
@@ -86,6 +87,10 @@ static void judge_running(struct inquiry *inquiry, struct job *job, bool may_rep
     uint32_t strikes = loss->blames_hook || loss->blames_thread ? 0 : loss->strikes;
     attempt_count(&job->attempts);
     job->strikes += strikes;
+    bool is_cleared = loss->kind != LOSS_CORRUPT &&
+                      (inquiry->culprit || loss->blames_hook || loss->blames_thread ||
+                       (loss->kind < LOSS_FAULT && !strikes));
+    job->blame = is_cleared ? UST_BLAME_INNOCENT : UST_BLAME_UNKNOWN;
     uint32_t left = may_replay ? attempts_left(job->attempts, core->options.max_attempts) : 0;
     struct failure doom;
     if (job->origin == JOB_OF_WARM_UP)

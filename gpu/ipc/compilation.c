@@ -19,6 +19,8 @@ struct compiler_run {
     struct spawner *spawner;
     pid_t pid; /* while it runs */
     int text_fd, image_fd, log_fd;
+    bool guards;
+    unsigned guarding;
     struct compiler_log log;
     size_t words_size;
     /* Room for the first arguments, and then the name and the options, each with its zero. */
@@ -31,22 +33,17 @@ static const char *word_at(const ust_source *source, size_t index) {
     return source->options ? source->options[index - 1] : NULL;
 }
 
-ust_status compilation_create(struct heap *heap, const ust_source *source,
-                              struct compiler_run **made) {
-    size_t length = strnlen(source->text, UST_MAX_SOURCE + 1);
+static ust_status create(struct heap *heap, const ust_source *source, const void *input,
+                         size_t length, struct compiler_run **made) {
     size_t count = 0;
     size_t size = 0;
-    if (length > UST_MAX_SOURCE)
-        return refuse(UST_E_LIMIT, "the text is longer than UST_MAX_SOURCE");
     for (const char *word; (word = word_at(source, count)); count++) {
         if (count > UST_MAX_SOURCE_OPTIONS || strnlen(word, LONGEST_WORD + 1) > LONGEST_WORD)
             return refuse(UST_E_LIMIT, "there are more than UST_MAX_SOURCE_OPTIONS options, or one "
                                        "of them or the name has 4096 bytes");
         size += strlen(word) + 1;
     }
-    size_t mark = strlen(BYTE_ORDER_MARK);
-    size_t skipped = strncmp(source->text, BYTE_ORDER_MARK, mark) == 0 ? mark : 0;
-    int text_fd = memfd_of_bytes("understudy-source", source->text + skipped, length - skipped);
+    int text_fd = memfd_of_bytes("understudy-source", input, length);
     if (text_fd < 0)
         return memfd_refusal();
     struct compiler_run *run = heap_alloc(heap, sizeof *run + FIRST_WORDS_SIZE + size);
@@ -63,13 +60,39 @@ ust_status compilation_create(struct heap *heap, const ust_source *source,
     return UST_OK;
 }
 
+ust_status compilation_create(struct heap *heap, const ust_source *source,
+                              struct compiler_run **made) {
+    size_t length = strnlen(source->text, UST_MAX_SOURCE + 1);
+    if (length > UST_MAX_SOURCE)
+        return refuse(UST_E_LIMIT, "the text is longer than UST_MAX_SOURCE");
+    size_t mark = strlen(BYTE_ORDER_MARK);
+    size_t skipped = strncmp(source->text, BYTE_ORDER_MARK, mark) == 0 ? mark : 0;
+    return create(heap, source, source->text + skipped, length - skipped, made);
+}
+
+ust_status compilation_of_image(struct heap *heap, const void *image, size_t size,
+                                struct compiler_run **made) {
+    ust_status status = create(heap, &(ust_source){.name = ""}, image, size, made);
+    if (!status)
+        (*made)->guarding = GUARDING_IMAGE;
+    return status;
+}
+
+void compilation_guard(struct compiler_run *run, bool keeps_plain) {
+    run->guards = true;
+    run->guarding |= keeps_plain ? GUARDING_KEEPS_PLAIN : 0;
+}
+
 const char *compilation_name(const struct compiler_run *run) {
     return run->words + FIRST_WORDS_SIZE;
 }
 
 static int write_words(struct compiler_run *run, const ust_device_info *device) {
     char first[FIRST_WORDS_SIZE];
-    size_t size = 1 + (size_t)snprintf(first, sizeof first, WORKER_COMPILE "%c%s%c%u%u", 0,
+    char mode[] = WORKER_GUARD "0";
+    mode[strlen(WORKER_GUARD)] = (char)('0' + run->guarding);
+    size_t size = 1 + (size_t)snprintf(first, sizeof first, "%s%c%s%c%u%u",
+                                       run->guards ? mode : WORKER_COMPILE, 0,
                                        device->backend == UST_BACKEND_CUDA ? "cuda" : "host", 0,
                                        device->major, device->minor);
     char *start = memcpy(run->words + FIRST_WORDS_SIZE - size, first, size);
@@ -130,7 +153,7 @@ ust_status compilation_take_image(struct compiler_run *run, int *image, size_t *
     if (length <= 0)
         return explain(why, UST_E_COMPILE, "%s: %s", status_text(UST_E_COMPILE),
                        *line ? line : "the compiler ended with no output");
-    if ((size_t)length > UST_MAX_MODULE)
+    if ((size_t)length > UST_MAX_MODULE << run->guards)
         return explain(why, UST_E_LIMIT, "the image is larger than UST_MAX_MODULE");
     if (!memfd_fix_size(run->image_fd, (size_t)length + 1)) {
         ust_status status = memfd_refusal();

@@ -12,6 +12,11 @@ struct compiler_run;
  * ust_refuse. The deadline is the caller's to keep. */
 ust_status compilation_create(struct heap *heap, const ust_source *source,
                               struct compiler_run **made);
+/* The same for a run that only guards an image. */
+ust_status compilation_of_image(struct heap *heap, const void *image, size_t size,
+                                struct compiler_run **made);
+/* Has the result be a bundle, with the plain form too if that is to run first. */
+void compilation_guard(struct compiler_run *run, bool keeps_plain);
 const char *compilation_name(const struct compiler_run *run);
 /* Blocks for as long as a fork takes. `*log` is the descriptor to watch, and stays the run's. */
 ust_status compilation_start(struct compiler_run *run, struct spawner *spawner,

@@ -14,7 +14,7 @@
 #include "gpu/backend/backend.h"
 
 enum {
-    PROTOCOL_REVISION = 13, /* changes with anything in this file */
+    PROTOCOL_REVISION = 14, /* changes with anything in this file */
     PROTOCOL_VERSION = UST_VERSION << 8 | PROTOCOL_REVISION,
     WORKER_SOCKET = 3, /* the descriptor that a worker process inherits */
 
@@ -30,6 +30,7 @@ enum {
     LARGE_SCRATCH = 64 << 20,
     NAME_SIZE = 64,
     REASON_SIZE = 104,
+    FAULT_TEXT_SIZE = 128,
     PAGE = 4096,
     LARGEST_PAGE = 64 << 10 /* on ARM */
 };
@@ -39,7 +40,12 @@ enum {
  * image goes to descriptor WORKER_SOCKET. It first logs a line of WORKER_BANNER and
  * PROTOCOL_VERSION. */
 #define WORKER_COMPILE "--compile"
+/* In its place, with a digit of `enum guarding` behind it: the result is a bundle, which has the
+ * module's guarded form, its plain form, or both. Only a worker looks into it. */
+#define WORKER_GUARD "--guard="
 #define WORKER_BANNER "understudy-worker speaks "
+
+enum guarding { GUARDING_IMAGE = 1 << 0, GUARDING_KEEPS_PLAIN = 1 << 1 };
 
 /* Both sides poll this long after a failover: the first launch is slower than any usual `spin`. */
 #define ALERT_TIME UST_MS(4)
@@ -76,6 +82,8 @@ struct request {
     uint64_t size;
     uint64_t where; /* a stream's lane, a module's label, a kernel's module, a slab's offset */
     bool sealed, has_descriptor;
+    ust_guard guard; /* a module's; unless it is off, the descriptor holds a bundle */
+    bool guard_required;
     bool primes; /* with a stream that it has: use every stream once */
     bool warms;  /* and run the native modules' warm-up hooks on each */
     char name[UST_MAX_KERNEL_NAME + 1];
@@ -94,6 +102,7 @@ struct response {
     uint32_t version;
     uint32_t backend;
     uint32_t native;    /* the kernel that was asked for is an operation */
+    uint32_t guardable; /* or has a guarded form; if not, `detail` says why */
     uint32_t variables; /* of the module that was: an enum variables */
     uint64_t arena, arena_size;
     struct backend_facts facts;
@@ -111,29 +120,37 @@ struct wire_job {
     uint32_t size, lane;
     uint64_t number; /* in its lane, so that an old record is never taken for a new one */
     uint8_t step_count;
-    bool fills_sealed; /* nothing else is in flight */
-    uint16_t batch;    /* in a batch's first record, its length; the others follow at once */
-    uint32_t timed;    /* likewise: the batch's spans are wanted, with this stamp; or 0 */
+    bool fills_sealed : 1; /* nothing else is in flight */
+    bool guarded : 1;      /* some launch of it is, so it may get a verdict */
+    uint16_t batch;        /* in a batch's first record, its length; the others follow at once */
+    uint32_t timed;        /* likewise: the batch's spans are wanted, with this stamp; or 0 */
     uint64_t scratch_size;
 };
 
-/* With SLOT_VALUE, the value follows, padded to a multiple of 8 bytes. */
+/* `size` bytes follow, padded to a multiple of 8: a value, or how much of a buffer is meant. */
 struct wire_arg {
-    uint32_t slot, size;
+    uint32_t slot;
+    uint16_t size, access;
     uint64_t offset;
 };
 
 /* A copy has two arguments, to and from, and a zero has one. */
 struct wire_step {
     ust_step_kind kind;
-    uint32_t arg_count;
+    uint16_t arg_count;
+    uint8_t further_count; /* the last of those, which the kernel is not given */
+    bool in_guarded_form;
     uint32_t kernel, shared_bytes;
     ust_dim3 grid, block;
     uint64_t size;
 };
 
 static inline size_t wire_arg_size(const struct wire_arg *arg) {
-    return sizeof *arg + (arg->slot == SLOT_VALUE ? round_up(arg->size, sizeof(uint64_t)) : 0);
+    return sizeof *arg + round_up(arg->size, sizeof(uint64_t));
+}
+
+static inline uint64_t wire_arg_extent(const struct wire_arg *arg) {
+    return *(const uint64_t *)(arg + 1);
 }
 
 static inline const struct wire_arg *wire_next_arg(const struct wire_arg *arg) {
@@ -183,6 +200,25 @@ struct channel_lane {
     struct cell cells[LANE_DEPTH];
 };
 
+/* A guarded job's ticket is its number. The card writes a verdict, and the parent its `stop`. */
+struct verdict_cell {
+    _Alignas(CACHE_LINE) struct ptx_verdict verdict;
+};
+
+/* Added to the job's number. The worker needs the job's record to explain a verdict, so it claims
+ * that by compare-and-swap, as does a parent that will wait no longer. */
+enum explanation_state { EXPLANATION_BEGUN, EXPLANATION_DONE, EXPLANATION_WAIVED };
+
+/* What a verdict means. The worker writes it before it reports the job. */
+struct explanation {
+    _Atomic uint64_t state;
+    struct wire_fault {
+        ust_fault facts; /* without its strings */
+        uint32_t space, write;
+        char file[FAULT_TEXT_SIZE], text[FAULT_TEXT_SIZE];
+    } fault;
+};
+
 /* When a step or a graph ran, by the device's clock, set to about the parent's. */
 struct wire_span {
     ust_duration start, end;
@@ -196,10 +232,11 @@ struct wire_span {
 enum crashed { CRASHED_NOT, CRASHED_OWN, CRASHED_STRAY };
 
 struct channel {
-    /* Each lane's latest finished job. Its stream writes it. Only this page is shown to the card.
-     */
+    /* Each lane's latest finished job. Its stream writes it. Only this page is shown to the card,
+     * and the verdicts once a module is guarded. */
     _Alignas(PAGE) struct { _Alignas(CACHE_LINE) _Atomic uint64_t finished; } counters[LANES];
     char rest_of_page[LARGEST_PAGE - LANES * CACHE_LINE];
+    struct verdict_cell verdicts[LANES][LANE_DEPTH];
 
     /* The parent. */
     _Alignas(PAGE) _Atomic ust_duration alert_until; /* the worker does not sleep before this */
@@ -230,7 +267,20 @@ struct channel {
     struct channel_lane lanes[LANES];
     _Alignas(CACHE_LINE) unsigned char rings[LANES][JOB_RING];
     struct wire_span spans[SPAN_RING];
+    struct explanation explanations[LANES][LANE_DEPTH];
 };
+
+_Static_assert(sizeof(struct verdict_cell[LANE_DEPTH]) % LARGEST_PAGE == 0, "pinned by lane");
+
+static inline struct ptx_verdict *channel_verdict(struct channel *channel, size_t lane,
+                                                  uint64_t number) {
+    return &channel->verdicts[lane][number % LANE_DEPTH].verdict;
+}
+
+static inline bool channel_has_verdict(struct channel *channel, size_t lane, uint64_t number) {
+    return __atomic_load_n(&channel_verdict(channel, lane, number)->ticket, __ATOMIC_RELAXED) ==
+           number;
+}
 
 /* After the parent has written something. This side changes `doorbell` and reads `worker_asleep`;
  * the worker does the reverse. Returns whether the futex must still be woken. */

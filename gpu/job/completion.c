@@ -47,12 +47,19 @@ void completion_fill(struct envelope *completion, ust_completion result,
         return;
     if (failure) {
         result.status = failure->status;
+        result.fault = failure->fault;
         result.driver_error = failure->raw;
         result.driver_name = failure->name;
     }
     char *cursor = (char *)completion->data + sizeof result;
     const char *end = (char *)completion->data + completion->size;
     result.struct_size = sizeof result;
+    ust_fault *fault = result.fault ? memcpy(cursor, result.fault, sizeof *fault) : NULL;
+    if ((result.fault = fault)) {
+        cursor += sizeof *fault;
+        fault->file = append(&cursor, end, fault->file);
+        fault->text = append(&cursor, end, fault->text);
+    }
     result.driver_name = append(&cursor, end, result.driver_name);
     result.kernel = append(&cursor, end, result.kernel);
     result.detail = append(&cursor, end, result.detail);

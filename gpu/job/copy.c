@@ -16,6 +16,25 @@ HOT_INLINE const void *element_of(const void *array, size_t index, void *spare, 
     return options_read(spare, size, element) ? NULL : spare;
 }
 
+static ust_status check_further(const ust_step *step, struct checked_job *checked) {
+    if (step->further_count > UST_MAX_FURTHER)
+        return refuse(UST_E_LIMIT, "further_count is above UST_MAX_FURTHER");
+    if (!step->further)
+        return refuse(UST_E_INVALID, "further is NULL");
+    for (size_t i = 0; i < step->further_count; i++) {
+        ust_arg spare;
+        const ust_arg *arg = element_of(step->further, i, &spare, sizeof spare);
+        if (!arg)
+            return UST_E_INVALID;
+        if (!arg->access || (unsigned)arg->access > UST_READ_WRITE)
+            return refuse(UST_E_INVALID, "one of further is not a buffer with its access");
+        checked->is_plain &= arg != &spare;
+    }
+    checked->handle_count += (uint32_t)step->further_count;
+    checked->arg_count += (uint32_t)step->further_count;
+    return UST_OK;
+}
+
 static ust_status check_launch(const ust_step *step, struct checked_job *checked) {
     /* A step that is all zeroes is better refused for its kernel, when that is looked up. */
     if (step->kernel.device && (!step->grid.x || !step->block.x))
@@ -41,7 +60,7 @@ static ust_status check_launch(const ust_step *step, struct checked_job *checked
         checked->value_bytes += arg->access ? 0 : round_up(size, sizeof(uint64_t));
     }
     checked->arg_count += (uint32_t)step->arg_count;
-    return UST_OK;
+    return step->further_count ? check_further(step, checked) : UST_OK;
 }
 
 static ust_status check_head(const ust_job *job) {
@@ -111,6 +130,11 @@ ust_job *job_copy(const struct checked_job *checked, void *memory) {
                 values += round_up(args->size, sizeof(uint64_t));
             }
         }
+        given = step->further;
+        step->further = args;
+        step->further_count = step->kind == UST_STEP_LAUNCH ? step->further_count : 0;
+        for (size_t k = 0; k < step->further_count; k++)
+            copy_element(given, k, args++, sizeof *args);
     }
     return job;
 }

@@ -11,7 +11,7 @@
 struct checked_job {
     ust_job job;           /* its steps are still the caller's */
     bool is_plain;         /* so `job` can be read as it stands */
-    uint32_t arg_count;    /* in all its launches */
+    uint32_t arg_count;    /* in all its launches, with their further buffers */
     uint32_t handle_count; /* what job_next_handle will give */
     size_t value_bytes;    /* with each value rounded up to 8 */
 };
@@ -37,17 +37,19 @@ struct job_handle {
     size_t offset, size;         /* an argument's `size` of 0 means all the rest */
 };
 
-/* A launch has its arguments, a copy has `to` and `from`, and a zero has `to`. */
+/* A launch has its arguments and then its further buffers, a copy has `to` and `from`, and a zero
+ * has `to`. */
 static inline size_t step_operand_count(const ust_step *step) {
     if (step->kind == UST_STEP_LAUNCH)
-        return step->arg_count;
+        return step->arg_count + step->further_count;
     return step->kind == UST_STEP_COPY ? 2 : 1;
 }
 
 /* An argument that is a value has no access, and its words mean nothing. */
 static inline struct job_handle step_operand(const ust_step *step, size_t index) {
     if (step->kind == UST_STEP_LAUNCH) {
-        const ust_arg *arg = &step->args[index];
+        const ust_arg *arg =
+            index < step->arg_count ? &step->args[index] : &step->further[index - step->arg_count];
         return (struct job_handle){&arg->buffer.device, &arg->buffer.id, arg->access, arg->offset,
                                    arg->size};
     }

@@ -14,6 +14,7 @@ void failure_say(struct failure *failure, ust_status status, const char *format,
     failure->status = status;
     failure->raw = 0;
     failure->blame = BLAME_KERNEL;
+    failure->fault = NULL;
     failure->name[0] = '\0';
     va_list arguments;
     va_start(arguments, format);
@@ -31,7 +32,7 @@ static ust_status status_from_worker(uint32_t status) {
     static const ust_status allowed[] = {
         UST_E_NO_MEMORY,     UST_E_OS,         UST_E_NOT_FOUND,     UST_E_NO_DEVICE,
         UST_E_DEVICE_MEMORY, UST_E_BAD_MODULE, UST_E_BAD_ARGUMENTS, UST_E_BAD_SHAPE,
-        UST_E_FAULT,         UST_E_OPERATION};
+        UST_E_FAULT,         UST_E_OPERATION,  UST_E_UNGUARDABLE};
     for (size_t i = 0; i < COUNT_OF(allowed); i++)
         if (status == allowed[i])
             return allowed[i];

@@ -11,6 +11,7 @@ struct failure {
     ust_status status;
     int32_t raw;
     enum blame blame;
+    const ust_fault *fault; /* NULL, but while a job ends with its verdict */
     char name[NAME_SIZE];
     char cause[CAUSE_SIZE]; /* in words */
 };

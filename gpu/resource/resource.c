@@ -354,6 +354,8 @@ void resource_unkeep(struct resources *all, struct resource *resource) {
     heap_free(heap, resource->refusal);
     if (resource->kind == RESOURCE_HOST)
         heap_free(heap, resource->buffer.pool);
+    else if (resource->kind == RESOURCE_KERNEL)
+        heap_free(heap, resource->kernel.why_not);
     heap_free(heap, resource);
 }
 

@@ -15,9 +15,13 @@ struct refusal {
 };
 
 struct buffer {
-    struct lock lock;   /* for the next two */
+    struct lock lock;   /* for the next three */
     uint32_t rereaders; /* unfinished jobs that could be replayed after the rest of their graph */
     struct access_queue accesses;
+    struct doubt { /* see stream/doubt.h */
+        struct span open, past;
+        uint64_t past_until; /* a serial */
+    } doubt;
     _Atomic uint32_t fenced_writers;
 
     /* Epochs: see memory.h. */
@@ -37,6 +41,9 @@ struct slab {
 struct module {
     struct list kernels;    /* that have handles; under the lock of `struct resources` */
     _Atomic uint32_t users; /* a bit for each worker that has been sent a job of it */
+    ust_guard guard;        /* never the default */
+    bool guard_required;
+    _Atomic bool in_guarded_form; /* all of its kernels run so */
     /* The DeviceActor's, once requested. */
     enum variables variables;
     struct compiler_run *source; /* until it is compiled */
@@ -47,7 +54,10 @@ struct module {
 struct kernel {
     struct hash_entry entry; /* by module and name, once `listed` */
     bool listed;
-    _Atomic bool native;            /* an operation */
+    _Atomic bool native; /* an operation */
+    _Atomic bool in_guarded_form;
+    bool guardable;                 /* these two are set before RESOURCE_MADE */
+    char *why_not;                  /* may be NULL */
     _Atomic ust_duration usual_run; /* about the longest of its recent jobs; 0 if none is done */
 };
 
@@ -104,6 +114,7 @@ struct resources {
 
     /* Epochs: see memory.h. */
     _Atomic uint64_t epoch, context_lost_at, scribbled_at;
+    _Atomic bool has_doubted; /* any buffer, ever */
 
     /* Taken to make or release a resource, and so not for a job. */
     _Alignas(CACHE_LINE) pthread_mutex_t lock;
@@ -144,6 +155,12 @@ static inline bool resource_has_handle(const struct resource *resource) {
 static inline struct resource *resource_backing(struct resource *resource) {
     return resource->kind == RESOURCE_DURABLE || resource_is_lease(resource) ? resource->parent
                                                                              : resource;
+}
+
+/* Its jobs from now on. A kernel that cannot be guarded is unchanged in its module's guarded form.
+ */
+static inline bool kernel_is_in_guarded_form(const struct resource *kernel) {
+    return kernel->kernel.in_guarded_form || kernel->parent->module.in_guarded_form;
 }
 
 /* What a worker marks the module's threads with: its slot, under some bits of its generation. */

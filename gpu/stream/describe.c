@@ -24,7 +24,7 @@ size_t describe_room(struct job *job) {
         size_t length = strlen(use->resource->name);
         longest = MAX(longest, length);
     }
-    return longest + LAUNCHES_SIZE + CAUSE_SIZE;
+    return longest + LAUNCHES_SIZE + CAUSE_SIZE + sizeof(ust_fault);
 }
 
 /* Each launch in the text follows a space, and is followed by one or by the end. */
@@ -65,6 +65,7 @@ void describe_outcome(const struct resources *all, struct job *job, ust_outcome 
     ust_completion result = {.outcome = outcome,
                              .generation = all->core->generation,
                              .attempts = job->attempts.made,
+                             .blame = job->blame,
                              .kernel = job_kernel_name(job)};
     char launches[LAUNCHES_SIZE];
     char detail[sizeof launches + CAUSE_SIZE + 2];

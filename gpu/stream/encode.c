@@ -4,10 +4,12 @@
 
 #include "gpu/job/copy.h"
 #include "gpu/stream/describe.h"
+#include "gpu/stream/doubt.h"
 
 _Static_assert(sizeof(struct wire_job) +
-                       UST_MAX_STEPS * (sizeof(struct wire_step) + UST_MAX_ARG_BYTES +
-                                        UST_MAX_ARGS * (sizeof(struct wire_arg) + 8)) <=
+                       UST_MAX_STEPS *
+                           (sizeof(struct wire_step) + UST_MAX_ARG_BYTES +
+                            (UST_MAX_ARGS + UST_MAX_FURTHER) * (sizeof(struct wire_arg) + 8)) <=
                    JOB_RING / 2,
                "the largest job fits the ring wherever that wraps");
 
@@ -63,7 +65,10 @@ static ust_status add_use(struct encoder *encoder, struct job_handle handle,
 }
 
 static ust_status encode_buffer(struct encoder *encoder, struct job_handle range, bool in_launch) {
-    struct wire_arg arg = {.slot = SLOT_SCRATCH, .size = sizeof(uint64_t), .offset = range.offset};
+    struct wire_arg arg = {.slot = SLOT_SCRATCH,
+                           .size = sizeof(uint64_t),
+                           .access = (uint16_t)range.access,
+                           .offset = range.offset};
     size_t size = encoder->given->scratch_size;
     bool writes = range.access & UST_WRITE;
     if (*range.device != UST_SCRATCH_ID) {
@@ -85,6 +90,8 @@ static ust_status encode_buffer(struct encoder *encoder, struct job_handle range
     if (range.offset > size || range.size > size - range.offset)
         return refuse_plainly(UST_E_OUT_OF_RANGE);
     emit(encoder, &arg, sizeof arg);
+    emit(encoder, &(uint64_t){range.size || !in_launch ? range.size : size - range.offset},
+         arg.size);
     return UST_OK;
 }
 
@@ -99,7 +106,7 @@ static ust_dim3 with_defaults(ust_dim3 size) {
 
 static ust_status encode_step(struct encoder *encoder, const ust_step *step) {
     bool launches = step->kind == UST_STEP_LAUNCH;
-    struct wire_step wire = {.kind = step->kind, .arg_count = (uint32_t)step_operand_count(step)};
+    struct wire_step wire = {.kind = step->kind, .arg_count = (uint16_t)step_operand_count(step)};
     ust_status status = UST_OK;
     if (launches) {
         struct resource *kernel = NULL;
@@ -109,6 +116,7 @@ static ust_status encode_step(struct encoder *encoder, const ust_step *step) {
         if (!encoder->job->kernel)
             encoder->job->kernel = kernel;
         wire.kernel = id_index(kernel->id);
+        wire.further_count = (uint8_t)step->further_count;
         wire.shared_bytes = step->shared_bytes;
         wire.grid = with_defaults(step->grid);
         wire.block = with_defaults(step->block);
@@ -122,7 +130,7 @@ static ust_status encode_step(struct encoder *encoder, const ust_step *step) {
             status = encode_buffer(encoder, operand, launches);
             continue;
         }
-        emit(encoder, &(struct wire_arg){.slot = SLOT_VALUE, .size = (uint32_t)operand.size},
+        emit(encoder, &(struct wire_arg){.slot = SLOT_VALUE, .size = (uint16_t)operand.size},
              sizeof(struct wire_arg));
         emit(encoder, step->args[i].value, operand.size);
     }
@@ -206,6 +214,8 @@ static ust_status encode(struct encoder *encoder, ust_address address) {
                                    .step_count = (uint8_t)given->step_count,
                                    .fills_sealed = encoder->fills_sealed,
                                    .scratch_size = given->scratch_size};
+    if (job_reads_doubt(encoder->all, job))
+        return refuse(UST_E_SUSPECT, DOUBT_WORDS ": call ust_buffer_restore");
     job->warm_up = given->warm_up;
     job->alone = given->alone || encoder->fills_sealed;
     job->deadline = option_or(given->deadline, core->options.deadline);
@@ -224,7 +234,7 @@ ust_status job_encode(struct resources *all, const ust_job *given, ust_address a
         return UST_E_DEVICE_MEMORY;
     size_t steps = checked.job.step_count;
     size_t most = sizeof(struct wire_job) + steps * sizeof(struct wire_step) + checked.value_bytes +
-                  (checked.arg_count + 2 * steps) * sizeof(struct wire_arg);
+                  (checked.arg_count + 2 * steps) * (sizeof(struct wire_arg) + sizeof(uint64_t));
     void *copy =
         checked.is_plain ? NULL : heap_alloc(core_heap(all->core), job_copy_size(&checked));
     if (!(checked.is_plain || copy) || !(*job = job_allocate(all, checked.handle_count, most)))

@@ -1,6 +1,7 @@
 #include "gpu/stream/job.h"
 
 #include "base/assert.h"
+#include "gpu/stream/doubt.h"
 
 #define TO(state) (1U << (state))
 
@@ -87,7 +88,10 @@ bool job_is_doomed(const struct resources *all, struct job *job, struct failure 
             continue;
         return true;
     }
-    return false;
+    if (!job_reads_doubt(all, job))
+        return false;
+    failure_say(failure, UST_E_SUSPECT, DOUBT_WORDS);
+    return true;
 }
 
 void job_distrust_output(struct resources *all, struct job *job) {

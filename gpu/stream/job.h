@@ -60,9 +60,11 @@ struct job {
     /* Once sent. */
     uint32_t operations; /* its batch's, if it is the first */
     uint64_t ring_end;
+    ust_duration stopped_at; /* when its guards were told to stop it, by device_time; or 0 */
 
     /* Once it has been in a lost worker. */
     struct attempts attempts;
+    ust_blame blame;       /* for that loss, or for its verdict */
     uint32_t strikes;      /* the sum of those of the workers that it may have been running in */
     uint64_t incident;     /* a suspect's: the loss that it shares with the others */
     uint64_t cleared_of;   /* the latest incident for which it was */

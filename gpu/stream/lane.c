@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/assert.h"
+#include "gpu/stream/contain.h"
 
 #define MOST_SKEW UST_SECONDS(10) /* between the device's clock and ours */
 #define HOLDS_CARD UST_US(200)    /* a shorter batch takes nothing from another's deadline */
@@ -60,25 +61,31 @@ static bool enter(struct stream *stream, struct lanes *lanes, const struct job *
     return may;
 }
 
-static void note_users(struct lanes *lanes, struct job *job) {
+/* Returns whether any of its kernels runs in its guarded form. */
+static bool note_users(struct lanes *lanes, struct job *job) {
+    bool guards = false;
     EACH_USE (use, job) {
         struct resource *module =
             use->resource->kind == RESOURCE_KERNEL ? use->resource->parent : NULL;
         if (module && job->origin != JOB_OF_WARM_UP && !(module->module.users & lanes->bit))
             module->module.users |= lanes->bit;
+        guards |= module && kernel_is_in_guarded_form(use->resource);
     }
     if (job->exposes_host && !lanes->has_exposed_host)
         lanes->has_exposed_host = true;
+    return guards;
 }
 
 static void write_record(struct stream *stream, struct lanes *lanes, struct job *job) {
     struct lane *lane = &lanes->at[stream->lane];
     job->wire->lane = stream->lane;
     job->wire->number = ++lane->sent;
+    if (note_users(lanes, job))
+        contain_choose_forms(stream->streams->resources, job);
+    lane->has_guarded |= job->wire->guarded;
     memcpy(&lanes->channel->rings[stream->lane][lane->ring_written % JOB_RING], job->wire,
            job->wire->size);
     job->ring_end = lane->ring_written += job->wire->size;
-    note_users(lanes, job);
     job_unlist(job);
     job_move(job, job->state == JOB_SUSPECT ? JOB_ISOLATED : JOB_SENT);
     list_append(&lane->jobs, &job->node);
@@ -200,6 +207,9 @@ static void finish_job(struct stream *stream, struct lanes *lanes, const struct 
     attempt_count(&job->attempts);
     if (job->origin == JOB_OF_USER && !lanes->has_worked)
         lanes->has_worked = true;
+    if ((job->wire->guarded || stream->streams->resources->has_doubted) &&
+        contain_end(lanes->channel, job))
+        return;
     if (!*(const volatile uint32_t *)&cell->error.status) {
         if (job->state != JOB_FENCED)
             note_run(job, run);
@@ -272,7 +282,22 @@ static bool read_spans(struct streams *streams, struct lanes *lanes) {
     return sound;
 }
 
-static bool finish_up_to(struct stream *stream, struct lanes *lanes, uint64_t last) {
+/* Then the lane goes by the worker's report, which comes after the explanation. */
+static bool awaits_explanation(struct stream *stream, struct lanes *lanes, bool by_counter) {
+    struct lane *lane = &lanes->at[stream->lane];
+    const struct job *first = job_of(lane->jobs.first);
+    bool awaited = lane->awaits_explanation;
+    bool awaits =
+        lane->has_guarded && !contain_is_ready(lanes->channel, first, by_counter || awaited);
+    if (awaits != awaited)
+        lane->awaits_explanation = awaits;
+    if (awaits && channel_ring_quietly(lanes->channel))
+        stream->doorbell = &lanes->channel->doorbell;
+    return awaits;
+}
+
+static bool finish_up_to(struct stream *stream, struct lanes *lanes, uint64_t last,
+                         bool by_counter) {
     struct lane *lane = &lanes->at[stream->lane];
     uint64_t count = last - lane->finished;
     if (count > lane->sent - lane->finished || (lane->timed && !read_spans(stream->streams, lanes)))
@@ -284,7 +309,7 @@ static bool finish_up_to(struct stream *stream, struct lanes *lanes, uint64_t la
     /* Not counting its wait for the worker, or many busy streams would make each kernel seem long.
      */
     ust_duration run = (now - lane_head_began(lanes, stream->lane, now)) / (int64_t)count;
-    while (lane->finished != last)
+    while (lane->finished != last && !awaits_explanation(stream, lanes, by_counter))
         if (lane_running(lane) > last - lane->finished || !finish_batch(stream, lanes, run))
             return false;
     if (!list_empty(&lane->jobs))
@@ -296,7 +321,8 @@ static bool finish_up_to(struct stream *stream, struct lanes *lanes, uint64_t la
 static uint64_t last_finished(const struct core *core, const struct lanes *lanes, size_t index,
                               bool by_counter) {
     const struct lane *lane = &lanes->at[index];
-    if (by_counter || (core->options.notify == UST_NOTIFY_COUNTER && !lane->timed))
+    if (by_counter ||
+        (core->options.notify == UST_NOTIFY_COUNTER && !lane->timed && !lane->awaits_explanation))
         return lanes->channel->counters[index].finished;
     uint64_t reported = lanes->channel->lanes[index].reported;
     uint64_t finished = lane->finished;
@@ -314,7 +340,7 @@ bool lane_collect(struct stream *stream, struct lanes *lanes, bool by_counter) {
     uint64_t last = last_finished(stream->streams->core, lanes, stream->lane, by_counter);
     if (last == lane->finished)
         return false;
-    if (!finish_up_to(stream, lanes, last)) {
+    if (!finish_up_to(stream, lanes, last, by_counter)) {
         lanes->corrupt = true;
         stream->wakes |= WAKE_DEVICE;
     } else if (stream->lane == INTERNAL_LANE && list_empty(&lane->jobs)) {

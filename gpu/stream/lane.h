@@ -13,7 +13,8 @@ struct lane {
     /* The atomics are written under the lock, and read without it. */
     _Alignas(CACHE_LINE) _Atomic uint64_t finished; /* numbers, which run on from the origin */
     _Atomic uint32_t timed;                         /* batches */
-    _Atomic ust_duration head_since;                /* when the first of `jobs` became the first */
+    _Atomic bool awaits_explanation;
+    _Atomic ust_duration head_since; /* when the first of `jobs` became the first */
     /* When its time began. Other lanes and the DeviceActor put that later, without the lock. */
     _Atomic ust_duration clock_from;
     _Atomic ust_duration finished_at;
@@ -22,7 +23,12 @@ struct lane {
     uint64_t sent;
     uint32_t batches, operations;
     uint64_t ring_written, ring_free_to;
-    bool alone; /* nothing may join what is in flight */
+    bool has_guarded; /* any job, ever */
+    bool alone;       /* nothing may join what is in flight */
+
+    /* The DeviceActor's: see device/stop.c. */
+    uint64_t progress;
+    ust_duration progress_at;
 
     /* The latest finished steps, for the log of a fault. */
     uint64_t steps_finished;

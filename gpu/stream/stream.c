@@ -148,6 +148,25 @@ void job_unlist(struct job *job) {
         list_remove(job->state == JOB_HELD ? &stream->held : &stream->queue, &job->node);
 }
 
+/* Until now `blame` has spoken of the latest loss that the job was in, whatever ends it. */
+static ust_blame final_blame(const struct job *job, ust_outcome outcome, ust_status status) {
+    if (status == UST_E_STALE || status == UST_E_SUSPECT)
+        return job->blame ? job->blame : UST_BLAME_INNOCENT;
+    return job->blame == UST_BLAME_GUILTY || (outcome == UST_UNKNOWN && status != UST_E_CANCELLED)
+               ? job->blame
+               : UST_BLAME_NONE;
+}
+
+/* A module's two forms have their own variables, so one that has any changes only at a loss. */
+static void guard_from_now(struct job *job) {
+    EACH_USE (use, job) {
+        struct resource *kernel = use->resource;
+        if (kernel->kind == RESOURCE_KERNEL && kernel->kernel.guardable &&
+            !kernel->parent->module.variables)
+            kernel->kernel.in_guarded_form = true;
+    }
+}
+
 void job_end(struct job *job, ust_outcome outcome, const struct failure *failure, uint32_t step) {
     struct stream *stream = job->stream;
     struct streams *streams = stream->streams;
@@ -156,6 +175,9 @@ void job_end(struct job *job, ust_outcome outcome, const struct failure *failure
     if (outcome == UST_UNKNOWN || (failure && job->origin == JOB_OF_RESTORE) ||
         (failure && job->wire->fills_sealed && job->attempts.made))
         job_distrust_output(streams->resources, job);
+    job->blame = failure ? final_blame(job, outcome, failure->status) : UST_BLAME_NONE;
+    if (job->blame == UST_BLAME_UNKNOWN || (job->blame == UST_BLAME_GUILTY && !failure->fault))
+        guard_from_now(job);
     job->warm_up &= outcome == UST_DONE;
     job_move(job, JOB_DONE);
     remove_from_index(job);

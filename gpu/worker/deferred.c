@@ -31,6 +31,8 @@ bool deferred_release(struct server *server) {
         if (object->kind == RESOURCE_MODULE) {
             launch_forget_graphs(server); /* they may name its kernels */
             server->ops->module_unload(server->backend, object->handle);
+            if (object->guarded)
+                server->ops->module_unload(server->backend, object->guarded);
         } else {
             server->ops->unpin(server->backend, object->handle);
             munmap(object->handle, object->size);

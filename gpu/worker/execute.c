@@ -102,7 +102,7 @@ static int queue_steps(const struct execution *run, const struct wire_job *job) 
         int raw = 0;
         range_begin(name_of(run->server, step));
         if (step->kind == UST_STEP_LAUNCH)
-            raw = launch_step(run->server, job, step, run->scratch, run->cell);
+            raw = launch_step(run->server, job, step, i, run->scratch, run->cell);
         else
             raw = slab && slab->sealed ? fill_sealed(run, step, slab) : transfer(run, step);
         range_end();

@@ -7,7 +7,9 @@
 struct prepared {
     struct backend_launch launch;
     uint64_t addresses[UST_MAX_ARGS];
-    void *args[UST_MAX_ARGS];
+    void *args[UST_MAX_ARGS + 1];
+    struct ptx_request guard;
+    struct ptx_buffer buffers[UST_MAX_ARGS + UST_MAX_FURTHER];
 };
 
 static bool within(ust_dim3 size, ust_dim3 limit) {
@@ -19,15 +21,16 @@ static bool divides(ust_dim3 part, ust_dim3 whole) {
 }
 
 ust_status launch_check(const struct server *server, const struct wire_step *step, char *reason) {
-    const struct backend_kernel *kernel = server->objects[step->kernel].handle;
+    const struct backend_kernel *kernel = kernel_of(server, step);
     const struct backend_facts *facts = &server->facts;
-    if (step->arg_count != kernel->param_count) {
+    uint32_t count = step->arg_count - step->further_count;
+    if (count != kernel->param_count) {
         snprintf(reason, REASON_SIZE, "it has %u parameters and got %u", kernel->param_count,
-                 step->arg_count);
+                 count);
         return UST_E_BAD_ARGUMENTS;
     }
     const struct wire_arg *arg = wire_first_arg(step);
-    for (uint32_t i = 0; i < step->arg_count; i++, arg = wire_next_arg(arg)) {
+    for (uint32_t i = 0; i < count; i++, arg = wire_next_arg(arg)) {
         if (arg->size != kernel->param_sizes[i]) {
             snprintf(reason, REASON_SIZE, "parameter %u has %u bytes and got %u", i + 1,
                      kernel->param_sizes[i], arg->size);
@@ -54,28 +57,31 @@ ust_status launch_check(const struct server *server, const struct wire_step *ste
     return UST_E_BAD_SHAPE;
 }
 
-static const struct backend_launch *prepare(const struct server *server,
-                                            const struct wire_step *step, uint64_t scratch,
-                                            struct prepared *into) {
+static const struct backend_launch *prepare(struct server *server, const struct wire_job *job,
+                                            const struct wire_step *step, uint32_t index,
+                                            uint64_t scratch, struct prepared *into) {
+    const struct backend_kernel *kernel = kernel_of(server, step);
     const struct wire_arg *arg = wire_first_arg(step);
-    for (uint32_t i = 0; i < step->arg_count; i++, arg = wire_next_arg(arg)) {
+    for (uint32_t i = 0; i < kernel->param_count; i++, arg = wire_next_arg(arg)) {
         if (arg->slot != SLOT_VALUE)
             into->addresses[i] = address_of(server, arg, scratch);
         into->args[i] = arg->slot == SLOT_VALUE ? (void *)(arg + 1) : &into->addresses[i];
     }
-    into->launch = (struct backend_launch){server->objects[step->kernel].handle,
-                                           step->grid,
-                                           step->block,
-                                           step->shared_bytes,
-                                           into->args,
-                                           NULL};
+    into->launch = (struct backend_launch){kernel,     step->grid, step->block, step->shared_bytes,
+                                           into->args, NULL};
+    if (kernel->guard) {
+        guard_prepare(server, job, scratch, step, &into->guard, into->buffers);
+        into->guard.step = (uint8_t)index;
+        into->guard.args = into->args;
+        into->launch.guard = &into->guard;
+    }
     return &into->launch;
 }
 
 int launch_step(struct server *server, const struct wire_job *job, const struct wire_step *step,
-                uint64_t scratch, struct cell *cell) {
+                uint32_t index, uint64_t scratch, struct cell *cell) {
     struct prepared prepared;
-    const struct backend_launch *launch = prepare(server, step, scratch, &prepared);
+    const struct backend_launch *launch = prepare(server, job, step, index, scratch, &prepared);
     if (launch->kernel->native)
         return native_call(server, job, launch, cell);
     return server->ops->launch(server->backend, server->lanes[job->lane].stream, launch);
@@ -91,7 +97,7 @@ bool launch_as_graph(struct server *server, struct server_lane *lane,
         struct prepared prepared;
         if (launch_check(server, step, reason))
             return false;
-        const struct backend_launch *launch = prepare(server, step, 0, &prepared);
+        const struct backend_launch *launch = prepare(server, jobs[i], step, 0, 0, &prepared);
         if (launch->kernel->has_clusters ||
             (!*graph && ops->create(server->backend, launch, count, graph)) ||
             ops->set(server->backend, *graph, i, launch))

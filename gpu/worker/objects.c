@@ -8,20 +8,9 @@
 #include "base/descriptor.h"
 #include "base/fd.h"
 #include "gpu/backend/crash.h"
-#include "gpu/backend/variables.h"
 #include "gpu/worker/server.h"
 
 enum { WARM_BYTES = 256 };
-
-static int refuse_with(struct response *response, ust_status status) {
-    response->error.status = status;
-    return DESCRIBED;
-}
-
-/* This process, not the device, is out of memory or descriptors. */
-static int exhausted(struct response *response) {
-    return refuse_with(response, UST_E_NO_MEMORY);
-}
 
 static bool make_room(struct server *server, uint32_t slot) {
     if (slot < server->object_count)
@@ -61,38 +50,10 @@ static int prime(struct server *server, bool warms) {
     return raw ? server->ops->query(server->backend, server->allocations) : 0;
 }
 
-static int create_stream(struct server *server, uint64_t index) {
+static int create_stream(struct server *server, uint64_t index, struct response *response) {
     struct server_lane *lane = &server->lanes[index];
-    return lane->stream ? 0 : server->ops->stream_create(server->backend, &lane->stream);
-}
-
-static int create_module(struct server *server, int fd, struct object *object,
-                         struct response *response) {
-    deferred_release(server); /* the streams stall here in any case */
-    response->variables = variables_of(fd, object->size);
-    if (native_is_module(fd, object->size))
-        return native_load(server, fd, object, response);
-    return server->ops->module_load(server->backend, fd, object->size, &object->handle,
-                                    response->detail);
-}
-
-static int create_kernel(struct server *server, const struct request *request,
-                         struct object *object, struct response *response) {
-    const struct object *module = &server->objects[request->where];
-    size_t name_size = strlen(request->name) + 1;
-    struct backend_kernel *kernel = object->handle = malloc(sizeof *kernel + name_size);
-    if (!kernel)
-        return exhausted(response);
-    object->name = memcpy(kernel + 1, request->name, name_size);
-    int raw = 0;
-    response->native = module->native != NULL;
-    if (!module->native)
-        raw = server->ops->kernel_find(server->backend, module->handle, request->name, kernel);
-    else if (!native_find(module, request->name, kernel))
-        raw = refuse_with(response, UST_E_NOT_FOUND);
-    if (raw)
-        free(kernel);
-    return raw;
+    int raw = lane->stream ? 0 : server->ops->stream_create(server->backend, &lane->stream);
+    return raw || !server->has_guards ? raw : guard_open_lanes(server, response);
 }
 
 static int create_host(struct server *server, int fd, struct object *object,
@@ -134,18 +95,18 @@ static int create(struct server *server, const struct request *request, int fd, 
     int raw = 0;
     switch (request->kind) {
     case RESOURCE_STREAM:
-        raw =
-            request->primes ? prime(server, request->warms) : create_stream(server, request->where);
+        raw = request->primes ? prime(server, request->warms)
+                              : create_stream(server, request->where, response);
         break;
     case RESOURCE_MODULE:
         server_mark_hook(server, true);
         crash_label_threads((uint32_t)request->where);
-        raw = create_module(server, fd, &object, response);
+        raw = module_create(server, request, fd, &object, response);
         crash_label_threads(0);
         server_mark_hook(server, false);
         break;
     case RESOURCE_KERNEL:
-        raw = create_kernel(server, request, &object, response);
+        raw = kernel_create(server, request, &object, response);
         break;
     case RESOURCE_HOST:
         raw = create_host(server, fd, &object, response);
@@ -175,7 +136,7 @@ static void drop(struct server *server, struct object *object) {
         server_mark_hook(server, false);
         break;
     case RESOURCE_KERNEL:
-        free(object->handle);
+        free(object->handle); /* with its guarded form */
         break;
     case RESOURCE_HOST:
         deferred_add(server, object);
@@ -190,6 +151,7 @@ static void drop(struct server *server, struct object *object) {
     default: /* a lane keeps its stream */
         break;
     }
+    free(object->name);
     *object = (struct object){0};
 }
 

@@ -145,6 +145,7 @@ void server_close(struct server *server) {
     }
     stopwatches_close(server);
     objects_drop_all(server);
+    guard_close_lanes(server);
     if (server->allocations)
         ops->stream_destroy(backend, server->allocations);
     if (server->counters)

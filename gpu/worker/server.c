@@ -165,6 +165,8 @@ static bool follow_counters(struct server *server) {
         if (finished == lane->seen)
             continue;
         moved = true;
+        if (lane->guard)
+            guard_explain(server, index, finished);
         lane->seen = finished;
         stopwatch_read(server, index);
         atomic_store(&channel->lanes[index].reported, finished);

@@ -7,16 +7,28 @@
 /* What a slot of the parent's table is in this worker. */
 struct object {
     enum resource_kind kind;
-    bool sealed;
-    const char *name;             /* a kernel's, which lies behind it */
+    bool sealed, guard_required;
+    char *name;                   /* a kernel's; or why a module that was to be guarded is not */
     struct native_module *native; /* in place of `handle`, if the module is one */
     uint64_t address;             /* on the device */
     size_t size;
-    void *handle; /* a module, a struct backend_kernel, or a host buffer's mapping */
+    void *handle;  /* a module, a struct backend_kernel, or a host buffer's mapping */
+    void *guarded; /* a module's or a kernel's guarded form, if `handle` is a plain one to run first
+                    */
 };
 
 /* In place of a raw error: the response or the cell already says what has failed. */
 enum { DESCRIBED = -1 };
+
+static inline int refuse_with(struct response *response, ust_status status) {
+    response->error.status = status;
+    return DESCRIBED;
+}
+
+/* This process, not the device, is out of memory or descriptors. */
+static inline int exhausted(struct response *response) {
+    return refuse_with(response, UST_E_NO_MEMORY);
+}
 
 enum { GRAPH_LENGTHS = 7 };
 _Static_assert(SHORTEST_GRAPH << (GRAPH_LENGTHS - 1) == LONGEST_GRAPH, "each power of two");
@@ -27,6 +39,7 @@ struct server_lane {
         *graphs[GRAPH_LENGTHS]; /* each is made on first need, as are the next two */
     struct notifier *notifier;
     struct stopwatch *stopwatch;
+    struct guard_lane *guard; /* once the worker has a guarded module */
     uint64_t ring_read;
     uint64_t issued, seen; /* numbers of jobs */
     bool holds_scratch;    /* freed memory goes back to the card only at a synchronize */
@@ -77,6 +90,7 @@ struct server {
     ust_duration epoch_at;
     uint64_t spans_written;
     uint32_t requests_served;
+    bool has_guards;
     bool lost; /* the context has faulted, or the parent has given this worker up */
 };
 
@@ -103,6 +117,25 @@ void objects_receive_request(struct server *server);
 bool objects_serve_request(struct server *server);
 void objects_drop_all(struct server *server);
 
+/* modules.c. These return 0, a raw error, or DESCRIBED. */
+int module_create(struct server *server, const struct request *request, int fd,
+                  struct object *object, struct response *response);
+int kernel_create(struct server *server, const struct request *request, struct object *object,
+                  struct response *response);
+
+/* guard.c */
+/* Readies each lane that has a stream for guarded launches. Returns 0, a raw error, or DESCRIBED.
+ */
+int guard_open_lanes(struct server *server, struct response *response);
+/* Fills `request`, whose buffers go to `buffers`, and remembers the job. */
+void guard_prepare(struct server *server, const struct wire_job *job, uint64_t scratch,
+                   const struct wire_step *step, struct ptx_request *request,
+                   struct ptx_buffer *buffers);
+/* For the lane's jobs after `seen`, up to `finished`. */
+void guard_explain(struct server *server, size_t index, uint64_t finished);
+/* Once the lanes' streams are gone. */
+void guard_close_lanes(struct server *server);
+
 /* deferred.c */
 void horizon_set(const struct server *server, struct horizon *horizon);
 bool horizon_is_passed(const struct server *server, const struct horizon *horizon);
@@ -118,11 +151,17 @@ void execute_batch(struct server *server, const struct wire_job *const *jobs, ui
 /* `reason` has REASON_SIZE bytes. */
 ust_status launch_check(const struct server *server, const struct wire_step *step, char *reason);
 int launch_step(struct server *server, const struct wire_job *job, const struct wire_step *step,
-                uint64_t scratch, struct cell *cell);
+                uint32_t index, uint64_t scratch, struct cell *cell);
 /* If it returns false, nothing has been queued, or the context is lost. */
 bool launch_as_graph(struct server *server, struct server_lane *lane,
                      const struct wire_job *const *jobs, uint32_t count);
 void launch_forget_graphs(struct server *server);
+
+static inline const struct backend_kernel *kernel_of(const struct server *server,
+                                                     const struct wire_step *step) {
+    const struct object *kernel = &server->objects[step->kernel];
+    return step->in_guarded_form && kernel->guarded ? kernel->guarded : kernel->handle;
+}
 
 static inline uint64_t address_of(const struct server *server, const struct wire_arg *arg,
                                   uint64_t scratch) {

@@ -161,7 +161,7 @@ typedef struct ust_device_options {
     /* A module or kernel that is to be guarded and cannot be is refused, with UST_E_UNGUARDABLE.
      * Otherwise it runs unguarded. */
     bool guard_required;
-    /* A fault makes suspect only the durable buffers that a job in flight was to write. An
+    /* A fault makes suspect only the durable buffers that a job in flight named. An
      * unguarded kernel can write anywhere, so this risks wrong results from the others, with no
      * error. */
     bool trust_durable;
