@@ -89,7 +89,9 @@ static bool names_hooks(int fd) {
 void host_make_guarded(const struct compilation *compilation, char why[PTX_REASON_SIZE]) {
     char hooks[PLACE_SIZE];
     find_beside("libunderstudy-guard.a", hooks);
-    if (!compilation->is_image)
+    if (!compilation->is_image && access(hooks, R_OK))
+        snprintf(why, PTX_REASON_SIZE, "libunderstudy-guard.a is not beside the worker program");
+    else if (!compilation->is_image)
         compile(compilation, hooks);
     else if (names_hooks(compilation->source_fd))
         sendfile(compilation->image_fd, compilation->source_fd, &(off_t){0}, UST_MAX_MODULE);

@@ -11,14 +11,15 @@
 
 /* ---- Loads and stores ---- */
 
-#define ACCESSES(prefix, size)                             \
-    TSAN(prefix##read##size, void, const void *address) {  \
-        CHECK_READ(address, size);                         \
-    }                                                      \
-    TSAN(prefix##write##size, void, const void *address) { \
-        CHECK_WRITE(address, size);                        \
+/* The alignment is the least that the call implies. clang checks no other for volatile data. */
+#define ACCESSES(prefix, size, alignment)                       \
+    TSAN(prefix##read##size, void, const void *address) {       \
+        CHECK(access, address, size, alignment, false, CALLER); \
+    }                                                           \
+    TSAN(prefix##write##size, void, const void *address) {      \
+        CHECK(access, address, size, alignment, true, CALLER);  \
     }
-#define ACCESSES_OF(size) ACCESSES(, size) ACCESSES(unaligned_, size)
+#define ACCESSES_OF(size) ACCESSES(, size, (size) % 16 ? (size) : 8) ACCESSES(unaligned_, size, 1)
 
 ACCESSES_OF(1)
 ACCESSES_OF(2)

@@ -55,6 +55,24 @@ if have_vendor_libraries and get_option('b_sanitize') == 'none'
     timeout: 120)
 endif
 
+# The guards' kernels, as images and as source.
+subdir('guards')
+foreach name : ['offences.c', 'offences.h', 'habits.c']
+  configure_file(input: 'kernels' / name, output: name, copy: true)
+endforeach
+gpu_test_needs += shared_module('offences', 'kernels/offences.c', name_prefix: '',
+  c_args: '-UNDEBUG', dependencies: host_guard_dep,
+  link_whole: static_library('unguardable', 'kernels/unguardable.c', c_args: '-fno-sanitize=all',
+    include_directories: public_headers))
+if have_cuda
+  foreach format, flags : {'fatbin': nvcc_flags, 'ptx': ['-arch=compute_75']}
+    gpu_test_needs += custom_target(input: ['kernels/offences.c', 'kernels/unguardable.c'],
+      output: 'offences.' + format, depend_files: 'kernels/offences.h', build_by_default: true,
+      command: [nvcc, flags, '-lineinfo', '--' + format, '-x', 'cu', '@INPUT0@',
+                '-include', '@INPUT1@', '-o', '@OUTPUT@'])
+  endforeach
+endif
+
 gpu_test_needs += executable('failing-worker', 'programs/failing_worker.c',
   include_directories: test_headers, dependencies: worker_dep)
 gpu_test_needs += executable('owner', 'programs/owner.c', 'rig/files.c',
@@ -68,6 +86,7 @@ gpu_tests = executable('test-gpu',
   'buffer_pool.c', 'coalescing.c', 'native.c', 'notify.c', 'overlap.c', 'sources.c',
   'opening.c', 'order.c', 'refusals.c', 'scarcity.c', 'standbys.c', 'surroundings.c', 'work.c',
   'rig/belt.c', 'pipeline.c',
+  'rig/offence.c', guard_test_sources,
   'leftovers.c', 'own_actors.c', 'submitters.c',
   'interleavings.c', 'stalled_log.c', 'stubs.c',
   'modules.c', have_cuda ? 'mock/cards.c' : [],

@@ -17,11 +17,20 @@ const char *path_beside(const char *name) {
     return path;
 }
 
-void prefer_libraries_beside(const char *folder) {
+static void prefer_beside(const char *variable, const char *folder) {
     char path[4 * PATH_MAX];
-    const char *rest = getenv("LD_LIBRARY_PATH");
+    const char *rest = getenv(variable);
     snprintf(path, sizeof path, "%s%s%s", path_beside(folder), rest ? ":" : "", rest ? rest : "");
-    setenv("LD_LIBRARY_PATH", path, 1);
+    setenv(variable, path, 1);
+}
+
+void prefer_libraries_beside(const char *folder) {
+    prefer_beside("LD_LIBRARY_PATH", folder);
+}
+
+bool use_clang_as_cc(void) {
+    prefer_beside("PATH", "guards");
+    return access(path_beside("guards/cc"), X_OK) == 0;
 }
 
 struct image image_beside(const char *name) {

@@ -43,10 +43,18 @@ static void file(const ust_message *message) {
                               .status = done->status,
                               .generation = done->generation,
                               .attempts = done->attempts,
-                              .driver_error = done->driver_error};
+                              .driver_error = done->driver_error,
+                              .blame = done->blame};
     snprintf(result->driver_name, sizeof result->driver_name, "%s", done->driver_name);
     snprintf(result->kernel, sizeof result->kernel, "%s", done->kernel);
     snprintf(result->detail, sizeof result->detail, "%s", done->detail);
+    if (done->fault) {
+        snprintf(result->file, sizeof result->file, "%s", done->fault->file);
+        snprintf(result->text, sizeof result->text, "%s", done->fault->text);
+        result->fault = *done->fault;
+        result->fault.file = result->file;
+        result->fault.text = result->text;
+    }
 }
 
 static bool arrives(uint64_t tag, ust_duration timeout) {

@@ -18,6 +18,9 @@ struct result {
     uint32_t attempts;
     int32_t driver_error;
     char driver_name[64], kernel[64], detail[1024];
+    ust_blame blame;
+    ust_fault fault; /* zeroed if there is none; its strings are the two below */
+    char file[128], text[128];
 };
 
 /* The fixture's inbox, with a tag that is now owed a completion. */
