@@ -85,7 +85,9 @@ static ust_status on_completion(ust_system *system, void *state, const ust_messa
         batcher->slots[message->tag].status = completion->status;
         atomic_fetch_or_explicit(&batcher->ended, bit_of(message->tag), /* to `collect` */
                                  memory_order_release);
-        if (completion->outcome == UST_FAILED || completion->outcome == UST_NOT_STARTED)
+        /* A contained fault is as cheap as a request, so a client could flood the log with them. */
+        if (!completion->fault &&
+            (completion->outcome == UST_FAILED || completion->outcome == UST_NOT_STARTED))
             system_log_later(system, UST_LOG_WARNING, "a batch failed: %s", completion->detail);
     }
     ust_status sent = ust_send(system, batcher->actor, 0, NULL, 0); /* any mail makes it look */

@@ -17,6 +17,7 @@ struct mock_card {
     int lacks; /* an attribute that reads as 0 */
     int compute_mode;
     bool under_mps;
+    bool refuses_guards, guards_take_registers;
     int driver_version;
     _Atomic int load_error;
     _Atomic int error, errors_left; /* so many launches end their context with it instead */

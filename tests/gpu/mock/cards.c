@@ -307,3 +307,57 @@ MOCK_TEST(memory_that_is_put_off_returns_under_constant_load) {
     }
     expect_number(card->pinned, pinned);
 }
+
+/* ---- Guarded modules ---- */
+
+static ust_kernel_info guards_of(ust_kernel kernel) {
+    ust_kernel_info about = {.struct_size = sizeof about};
+    expect_number(ust_kernel_query(device, kernel, &about), UST_OK);
+    return about;
+}
+
+static uint64_t launch_largest_block(void) {
+    return SUBMIT(
+        UST_LAUNCH(.kernel = find_kernel("nothing"), .grid = {MOCK_CLUSTER}, .block = {1024}));
+}
+
+MOCK_TEST(a_guarded_fatbin_runs_in_every_worker) {
+    OPEN(.guard = UST_GUARD_ALWAYS, .guard_required = true);
+    cr_expect(guards_of(play_kernel).guarded);
+    assert_done(PLAY());
+    fail_over();
+    assert_done(PLAY());
+}
+
+MOCK_TEST(a_kernel_keeps_its_largest_block_though_guards_take_registers) {
+    card->guards_take_registers = true;
+    OPEN(.guard = UST_GUARD_ALWAYS, .guard_required = true, .standbys = UST_NONE);
+    assert_done(launch_largest_block());
+    expect_number(card->modules, 1);
+}
+
+MOCK_TEST(a_module_whose_guards_the_driver_refuses_runs_unguarded_and_says_so) {
+    card->refuses_guards = true;
+    OPEN(.guard = UST_GUARD_ALWAYS);
+    ust_kernel_info about = guards_of(play_kernel);
+    cr_expect(!about.guarded && !about.guardable);
+    expect_words(about.why_not, "unsupported .version");
+    assert_done(PLAY());
+}
+
+MOCK_TEST(a_cubin_is_never_passed_off_as_guarded) {
+    OPEN(.guard = UST_GUARD_ALWAYS);
+    struct image cubin = image_beside("kernels.cubin");
+    ust_module refused;
+    expect_number(ust_module_load_image(
+                      device,
+                      UST_IMAGE(.data = cubin.bytes, .size = cubin.size, .guard_required = true),
+                      fresh_address(), &refused),
+                  UST_OK);
+    expect_words(assert_result(latest_tag(), UST_FAILED, UST_E_UNGUARDABLE)->detail, "cubin");
+    expect_number(ust_module_load(device, cubin.bytes, cubin.size, UST_NOWHERE, &module), UST_OK);
+    ust_kernel_info about = guards_of(find_kernel("nothing"));
+    cr_expect_not(about.guarded);
+    expect_words(about.why_not, "cubin");
+    assert_done(launch_largest_block());
+}

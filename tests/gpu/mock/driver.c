@@ -26,6 +26,7 @@ static const char *const kernel_names[] = {"nothing", "play", "echo"};
 struct CUfunc_st {
     struct backend_kernel kernel;
     bool loaded, is_nothing;
+    bool is_guarded, lacks_registers; /* a guarded one has a last parameter, which it ignores */
 };
 
 struct CUmod_st {
@@ -197,14 +198,23 @@ static CUresult ModuleLoadDataEx(CUmodule *made, const void *image, unsigned cou
     stall();
     if (card->load_error)
         return (CUresult)card->load_error;
+    bool is_guarded = strstr(image, "ust$");
+    if (is_guarded && card->refuses_guards) {
+        snprintf(values[0], DETAIL_SIZE, "unsupported .version\n");
+        return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+    }
     CUmodule module = *made = calloc(1, sizeof *module);
     int fd = open_kernels();
     if (!module ||
         ops->module_load(host, fd, (size_t)lseek(fd, 0, SEEK_END), &module->library, values[0]))
         abort();
     close(fd);
-    for (size_t i = 0; i < COUNT_OF(kernel_names); i++)
+    for (size_t i = 0; i < COUNT_OF(kernel_names); i++) {
         ops->kernel_find(host, module->library, kernel_names[i], &module->functions[i].kernel);
+        module->functions[i].is_guarded = is_guarded;
+        module->functions[i].lacks_registers =
+            is_guarded && card->guards_take_registers && !strstr(image, ".maxnreg  64");
+    }
     module->functions[0].is_nothing = true;
     card->modules++;
     return CUDA_SUCCESS;
@@ -246,7 +256,8 @@ static CUresult FuncLoad(CUfunction function) {
 }
 
 static CUresult FuncGetAttribute(int *value, CUfunction_attribute which, CUfunction function) {
-    *value = which == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0;
+    *value =
+        which == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 >> function->lacks_registers : 0;
     if (function->is_nothing && which >= CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH &&
         which <= CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)
         *value = which == CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH ? MOCK_CLUSTER : 1;
@@ -254,7 +265,7 @@ static CUresult FuncGetAttribute(int *value, CUfunction_attribute which, CUfunct
 }
 
 static CUresult FuncGetParamInfo(CUfunction function, size_t index, size_t *offset, size_t *size) {
-    if (index >= function->kernel.param_count)
+    if (index >= function->kernel.param_count + function->is_guarded)
         return CUDA_ERROR_INVALID_VALUE;
     *size = function->kernel.param_sizes[index];
     return CUDA_SUCCESS;
