@@ -40,7 +40,7 @@ static const struct row {
     ROW(UST_E_OUT_OF_RANGE, "the range lies outside its buffer"),
     ROW(UST_E_FREED, "the reference was freed"),
     ROW(UST_E_SEALED, "only a job of copies alone may write to sealed memory"),
-    ROW(UST_E_SUSPECT, "a fault may have damaged the durable buffer"),
+    ROW(UST_E_SUSPECT, "a fault may have damaged the buffer"),
     ROW(UST_E_NOT_IDEMPOTENT, "a job that overwrites its own input is not idempotent"),
     ROW(UST_E_FAULT, "a kernel faulted"),
     ROW(UST_E_DEADLINE, "a job ran past its deadline"),

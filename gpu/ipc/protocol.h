@@ -130,7 +130,9 @@ struct wire_job {
 /* `size` bytes follow, padded to a multiple of 8: a value, or how much of a buffer is meant. */
 struct wire_arg {
     uint32_t slot;
-    uint16_t size, access;
+    uint16_t size;
+    uint8_t access;
+    bool is_sized; /* by the job, and not as all the rest */
     uint64_t offset;
 };
 

@@ -21,15 +21,21 @@ static struct span touched(const struct wire_arg *arg, ust_access access, struct
     return overlap_of(span, (struct span){arg->offset, wire_arg_extent(arg)});
 }
 
-/* Whether a copy or a zero before `reader` has set all of it. */
+/* Whether the steps before `reader` have set all of it, from its start on. A launch with no size
+ * for its output may add to state that a later one reads whole, but what is copied out is its
+ * result. */
 static bool is_own_work(const struct wire_job *job, const struct wire_step *reader,
                         struct resource *buffer, struct span span) {
-    for (const struct wire_step *step = wire_first_step(job); step != reader;
-         step = wire_next_step(step))
-        if (step->kind != UST_STEP_LAUNCH &&
-            touched(wire_first_arg(step), UST_WRITE, buffer, span).size == span.size)
-            return true;
-    return false;
+    for (const struct wire_step *step = wire_first_step(job); step != reader && span.size;
+         step = wire_next_step(step)) {
+        const struct wire_arg *arg = wire_first_arg(step);
+        for (uint32_t i = 0; i < step->arg_count; i++, arg = wire_next_arg(arg)) {
+            struct span set = touched(arg, UST_WRITE, buffer, span);
+            if (set.address == span.address && (arg->is_sized || reader->kind == UST_STEP_COPY))
+                span = (struct span){span.address + set.size, span.size - set.size};
+        }
+    }
+    return !span.size;
 }
 
 /* All of `span` that the job writes, or reads without having set it. */

@@ -67,7 +67,8 @@ static ust_status add_use(struct encoder *encoder, struct job_handle handle,
 static ust_status encode_buffer(struct encoder *encoder, struct job_handle range, bool in_launch) {
     struct wire_arg arg = {.slot = SLOT_SCRATCH,
                            .size = sizeof(uint64_t),
-                           .access = (uint16_t)range.access,
+                           .access = (uint8_t)range.access,
+                           .is_sized = range.size || !in_launch,
                            .offset = range.offset};
     size_t size = encoder->given->scratch_size;
     bool writes = range.access & UST_WRITE;
@@ -90,8 +91,7 @@ static ust_status encode_buffer(struct encoder *encoder, struct job_handle range
     if (range.offset > size || range.size > size - range.offset)
         return refuse_plainly(UST_E_OUT_OF_RANGE);
     emit(encoder, &arg, sizeof arg);
-    emit(encoder, &(uint64_t){range.size || !in_launch ? range.size : size - range.offset},
-         arg.size);
+    emit(encoder, &(uint64_t){arg.is_sized ? range.size : size - range.offset}, arg.size);
     return UST_OK;
 }
 

@@ -123,6 +123,17 @@ DEVICE_TEST(only_the_range_that_a_guarded_offender_could_write_is_in_doubt_until
             submit(0, UST_JOB(UST_STEPS(UST_ZERO(.to = state, .to_offset = 4, .size = 4),
                                         STEP(0, .verb = DO_LOAD, .target = UST_IN(state, AT(1)))),
                               NOTE_IN_SCRATCH)));
+        assert_done(submit(0, UST_JOB(UST_STEPS(STEP(0, .target = UST_OUT(state, AT(1))),
+                                                STEP(0, .verb = DO_LOAD, .target = UST_IN(state))),
+                                      NOTE_IN_SCRATCH)));
+        assert_done(submit(0, UST_JOB(UST_STEPS(STEP(0, .target = UST_OUT(state)),
+                                                UST_COPY(.to = UST_SCRATCH, .from = state,
+                                                         .from_offset = 4, .size = 4)),
+                                      NOTE_IN_SCRATCH)));
+        expect_status(TRY(UST_STEPS(STEP(0, .target = UST_OUT(state)),
+                                    STEP(0, .verb = DO_LOAD, .target = UST_IN(state))),
+                          NOTE_IN_SCRATCH),
+                      UST_E_SUSPECT);
         assert_done(OFFEND(.value = 8, .target = UST_OUT(state, AT(1))));
         expect_status(submit_offence(&reader, NEVER), UST_E_SUSPECT);
         assert_ok(ust_buffer_restore(device, state));

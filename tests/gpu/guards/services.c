@@ -91,26 +91,24 @@ DEVICE_TEST(a_pool_passes_on_a_guarded_fault_and_tries_no_other_member) {
 enum { BATCH = 8, BATCH_SLOTS = 2 };
 static ust_buffer answers[BATCH_SLOTS], results[BATCH_SLOTS];
 
-/* Each request is an offset, which must be 0, and the value for its answer. The zeroes take
- * the place of what a guilty batch has left in doubt. */
+/* Each request is an offset, which must be 0, and the value for its answer. */
 static ust_status submit_batch(void *context, const ust_batch *batch) {
     (void)context;
-    ust_step steps[BATCH + 2] = {
-        UST_ZERO(.to = results[batch->slot], .size = BATCH * sizeof(uint32_t))};
+    ust_step steps[BATCH + 1];
     struct step_room rooms[BATCH];
     for (uint32_t i = 0; i < batch->count; i++) {
         const int32_t *request = batch->requests[i]->data;
-        steps[1 + i] =
+        steps[i] =
             offence_step(OFFENCE(.offset = request[0], .value = request[1],
                                  .target = UST_OUT(results[batch->slot],
                                                    .offset = i * sizeof(uint32_t), .size = 4)),
                          0, &rooms[i]);
     }
-    steps[1 + batch->count] =
+    steps[batch->count] =
         (ust_step)UST_COPY(.to = answers[batch->slot], .from = results[batch->slot],
                            .size = batch->count * sizeof(uint32_t));
     return ust_submit(device, streams[batch->slot],
-                      UST_JOB(.steps = steps, .step_count = batch->count + 2, NOTE_IN_SCRATCH,
+                      UST_JOB(.steps = steps, .step_count = batch->count + 1, NOTE_IN_SCRATCH,
                               .idempotent = true),
                       batch->address);
 }
