@@ -170,10 +170,23 @@ static uint64_t kernel_hash(const struct resource *module, const char *name) {
     return hash_text(module->id, name);
 }
 
+static uint64_t listed_kernel(const struct resources *all, const struct resource *module,
+                              const char *name) {
+    for (struct hash_entry *entry = hash_chain(&all->kernels, kernel_hash(module, name)); entry;
+         entry = entry->next) {
+        const struct resource *kernel = OWNER(entry, struct resource, kernel.entry);
+        if (kernel->parent == module && kernel->state == RESOURCE_MADE &&
+            strcmp(kernel->name, name) == 0)
+            return kernel->id;
+    }
+    return 0;
+}
+
+/* A kernel that cannot be listed is asked for again by the next search. */
 static void note_made(struct resources *all, struct resource *resource) {
     memory_note_made(all, resource);
-    if (resource->kind == RESOURCE_KERNEL &&
-        !resource->released) { /* if it cannot be listed, it is found again */
+    if (resource->kind == RESOURCE_KERNEL && !resource->released &&
+        !listed_kernel(all, resource->parent, resource->name)) {
         resource->kernel.entry.hash = kernel_hash(resource->parent, resource->name);
         resource->kernel.listed =
             hash_insert(&all->kernels, core_heap(all->core), &resource->kernel.entry);
@@ -245,15 +258,8 @@ ust_status resource_find(struct resources *all, uint64_t owner, uint64_t id, uns
 
 uint64_t resource_find_kernel(struct resources *all, const struct resource *module,
                               const char *name) {
-    uint64_t id = 0;
     pthread_mutex_lock(&all->lock);
-    for (struct hash_entry *entry = hash_chain(&all->kernels, kernel_hash(module, name));
-         entry && !id; entry = entry->next) {
-        const struct resource *kernel = OWNER(entry, struct resource, kernel.entry);
-        if (kernel->parent == module && kernel->state == RESOURCE_MADE &&
-            strcmp(kernel->name, name) == 0)
-            id = kernel->id;
-    }
+    uint64_t id = listed_kernel(all, module, name);
     pthread_mutex_unlock(&all->lock);
     return id;
 }
