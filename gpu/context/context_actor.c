@@ -13,9 +13,15 @@
 
 #define FIRST_BACKOFF UST_MS(20)
 #define LONGEST_BACKOFF UST_SECONDS(1)
-#define FIRST_LOOK UST_US(500) /* by the DeviceActor, after polling has stopped */
 
 /* ---- A generation ---- */
+
+/* Only requests cannot wait for the look that it planned with its offer. A wake would hold up the
+ * first answers. */
+static void tell_device_actor(struct streams *streams) {
+    if (core_alarm_by(streams->core, clock_deadline(FIRST_LOOK)) || streams->resources->requested)
+        core_wake(streams->core);
+}
 
 static void begin_generation(struct context *context) {
     struct streams *streams = context->streams;
@@ -37,8 +43,8 @@ static void begin_generation(struct context *context) {
         core->options.restore(core->options.context, core->device);
         core->restorer = NULL;
     }
-    if (begins) /* for the requests that have waited, and the predecessor's kill */
-        core_wake(core);
+    if (begins)
+        tell_device_actor(streams);
 }
 
 static void begin_serving(struct streams *streams) {
@@ -58,7 +64,7 @@ static void begin_serving(struct streams *streams) {
     }
     health_unlock(streams->health);
     streams_wake(streams);
-    core_wake(core);
+    tell_device_actor(streams);
 }
 
 /* What the hook has queued is dropped, since the hook runs again. Returns why the context ended. */

@@ -6,6 +6,8 @@
 
 #include "gpu/stream/lane.h"
 
+#define FIRST_LOOK UST_US(500) /* by the DeviceActor, after an offer or the end of polling */
+
 /* What passes between it and the DeviceActor. */
 struct context {
     struct streams *streams;

@@ -140,6 +140,11 @@ void worker_lose(struct device_actor *device, struct worker *worker) {
     if (loss->strikes && !loss->blames_thread && making && worker_is_in_hook(worker))
         loss->blames_hook |= (making->replica.strikes += loss->strikes) >= MOST_STRIKES;
 
+    const struct worker *successor = worker == device->active ? workers_best_standby(device) : NULL;
+    if (successor && successor->state == WORKER_READY) { /* it wakes while the actors restart */
+        successor->lanes.channel->alert_until = clock_deadline(ALERT_TIME);
+        channel_ring(successor->lanes.channel);
+    }
     streams_stop(streams);
     worker_move(worker, WORKER_LOST);
     announce(device, worker, fence(device, worker));

@@ -185,9 +185,8 @@ void workers_choose_active(struct device_actor *device) {
     workers_publish_info(device);
     device->context->offered = &active->lanes;
     health_unlock(device->health);
+    device_alarm_by(device, clock_deadline(FIRST_LOOK));
     stream_wake(streams_internal(device->streams));
-    active->lanes.channel->alert_until = clock_deadline(ALERT_TIME);
-    channel_ring(active->lanes.channel);
 }
 
 /* Not while the active worker starts: two contexts at once take longer than one. And the driver

@@ -12,6 +12,7 @@ struct stream *stream_make(struct streams *streams, uint32_t lane) {
     stream->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     stream->index = &stream->only_list;
     stream->index_size = 1;
+    atomic_compare_exchange_strong(&streams->count, &(uint32_t){lane}, lane + 1);
     if (!atomic_compare_exchange_strong(&streams->at[lane], &(struct stream *){NULL}, stream))
         heap_free(core_heap(streams->core), stream);
     return streams->at[lane];

@@ -54,6 +54,7 @@ struct streams {
     struct health *health;
     struct resources *resources;
     _Atomic(struct stream *) at[LANES]; /* each is made on first need, and then stays */
+    _Atomic uint32_t count;             /* none is made from here on; they are made in order */
     /* The ContextActor sets it as a generation begins. It is valid under any stream's lock while
      * that is restoring or serving, since a loss takes them all before the worker is freed. */
     _Atomic(struct lanes *) active;
@@ -76,8 +77,8 @@ static inline struct stream *streams_internal(const struct streams *streams) {
     return streams->at[INTERNAL_LANE];
 }
 
-#define EACH_STREAM(each, streams)                                     \
-    for (uint32_t each##_lane = 0; each##_lane < LANES; each##_lane++) \
+#define EACH_STREAM(each, streams)                                                \
+    for (uint32_t each##_lane = 0; each##_lane < (streams)->count; each##_lane++) \
         for (struct stream *each = (streams)->at[each##_lane]; each; each = NULL)
 
 /* Another thread may have made it first. NULL when out of memory. */
