@@ -71,6 +71,9 @@ if have_cuda
       command: [nvcc, flags, '-lineinfo', '--' + format, '-x', 'cu', '@INPUT0@',
                 '-include', '@INPUT1@', '-o', '@OUTPUT@'])
   endforeach
+  gpu_test_needs += custom_target(input: '../ptx/kernels.cu', output: 'features.fatbin',
+    command: [nvcc, '-w', '--fatbin', '-gencode=arch=compute_80,code=[sm_90,compute_80]', '@INPUT@',
+              '-o', '@OUTPUT@'], build_by_default: true)
 endif
 
 gpu_test_needs += executable('failing-worker', 'programs/failing_worker.c',

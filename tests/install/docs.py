@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 STRICT = "cc -Wall -Wextra -Wno-unused-parameter -Werror"
-FLAGS = "$(pkg-config --cflags --libs $(basename -s .pc -a $PKG_CONFIG_PATH/*.pc))"
+FLAGS = "$(pkg-config --cflags --libs understudy understudy-cluster)"
 
 
 def run(folder, command, shown=None):
