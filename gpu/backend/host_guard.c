@@ -45,7 +45,6 @@ static _Noreturn void convict(struct guard *guard, struct ptx_fault fault, void 
         fault.file = line.file;
         fault.line = line.number;
     }
-    fault.text = fault.text ? fault.text : "";
     memcpy(guard->verdict->text, &fault, sizeof fault);
     guard->verdict->step = guard->request->step;
     /* Pairs with the parent's look at a job that is overdue. The counter orders the rest. */
@@ -54,7 +53,8 @@ static _Noreturn void convict(struct guard *guard, struct ptx_fault fault, void 
     siglongjmp(guard->exit, 1);
 }
 
-#define FAULT(...) ((struct ptx_fault){.argument = PTX_NO_ARGUMENT, __VA_ARGS__})
+#define FAULT(words, ...) \
+    ((struct ptx_fault){.text = (words), .argument = PTX_NO_ARGUMENT, __VA_ARGS__})
 
 struct ptx_fault host_guard_explain(const struct backend_kernel *kernel,
                                     struct ptx_verdict *verdict, const struct ptx_buffer *buffers,
@@ -188,7 +188,7 @@ static void check_access(const void *pointer, size_t size, size_t alignment, boo
     bool allowed = may_access(guard, address, size, write);
     if (allowed && !(address & (alignment - 1)))
         return;
-    struct ptx_fault fault = FAULT(.space = PTX_GLOBAL, .write = write, .size = size);
+    struct ptx_fault fault = FAULT("", .space = PTX_GLOBAL, .write = write, .size = size);
     struct region target = target_of(guard, address, &fault);
     fault.kind = allowed                        ? PTX_FAULT_MISALIGNED
                  : holds(target, address, size) ? PTX_FAULT_READ_ONLY
@@ -201,18 +201,17 @@ static void check_access(const void *pointer, size_t size, size_t alignment, boo
 static void check_stop(void *caller) {
     struct guard *guard = running;
     if (guard && __atomic_load_n(&guard->verdict->stop, __ATOMIC_RELAXED) == guard->request->ticket)
-        convict(guard, FAULT(.kind = PTX_FAULT_STOPPED), caller);
+        convict(guard, FAULT("", .kind = PTX_FAULT_STOPPED), caller);
 }
 
 static void on_trap(void *caller) {
     if (running)
-        convict(running, FAULT(.kind = PTX_FAULT_TRAP), caller);
+        convict(running, FAULT("", .kind = PTX_FAULT_TRAP), caller);
 }
 
 static void on_assertion(const char *text, const char *file, uint32_t line) {
     if (running)
-        convict(running, FAULT(.kind = PTX_FAULT_ASSERT, .text = text, .file = file, .line = line),
-                NULL);
+        convict(running, FAULT(text, .kind = PTX_FAULT_ASSERT, .file = file, .line = line), NULL);
 }
 
 static void on_index(int64_t index, const char *array, void *caller) {
@@ -220,7 +219,7 @@ static void on_index(int64_t index, const char *array, void *caller) {
         return;
     char *text = running->verdict->file;
     snprintf(text, sizeof running->verdict->file, "index %" PRId64 " of %s", index, array);
-    convict(running, FAULT(.kind = PTX_FAULT_BOUNDS, .space = PTX_LOCAL, .text = text), caller);
+    convict(running, FAULT(text, .kind = PTX_FAULT_BOUNDS, .space = PTX_LOCAL), caller);
 }
 
 static struct list *on_heap_change(void) {

@@ -1,5 +1,6 @@
 /* What is particular to guards on `host`. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "gpu/rig/offence.h"
@@ -51,13 +52,12 @@ HOST_TEST(guards_raise_no_false_alarm_with_clang_as_cc) {
 }
 
 static size_t resident(pid_t pid) {
-    char path[32];
-    size_t pages = 0;
+    char path[32], pages[32];
     snprintf(path, sizeof path, "/proc/%d/statm", pid);
     FILE *file = fopen(path, "re");
-    cr_assert(file && fscanf(file, "%*u %zu", &pages) == 1);
+    cr_assert(file && fscanf(file, "%*s %31s", pages) == 1);
     fclose(file);
-    return pages * (size_t)getpagesize();
+    return strtoul(pages, NULL, 10) * (size_t)getpagesize();
 }
 
 enum { BURST = 1000 };
@@ -74,12 +74,13 @@ static void fault_in_bursts(size_t bursts) {
 
 /* Sanitizers are slow, and keep what is freed. */
 HOST_TEST(guarded_faults_without_number_leak_nothing) {
-    enum { SETTLING = 5, BURSTS = UNDER_ASAN || UNDER_TSAN ? 1 : 100, SLACK = 2 << 20 };
+    enum { SANITIZED = UNDER_ASAN + UNDER_TSAN };
+    enum { SETTLING = 5, BURSTS = SANITIZED ? 1 : 100, SLACK = 2 << 20 };
     OPEN_GUARDED(.standbys = UST_NONE);
     fault_in_bursts(SETTLING);
     size_t worker = resident(info().worker_pid), own = resident(getpid());
     fault_in_bursts(BURSTS);
-    if (!UNDER_ASAN && !UNDER_TSAN) {
+    if (!SANITIZED) {
         cr_expect_leq(resident(info().worker_pid), worker + SLACK);
         cr_expect_leq(resident(getpid()), own + SLACK);
     }
