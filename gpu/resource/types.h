@@ -22,6 +22,7 @@ struct buffer {
         struct span open, past;
         uint64_t past_until; /* a serial */
     } doubt;
+    _Atomic bool was_doubted; /* ever; if not, its readers spare the lock */
     _Atomic uint32_t fenced_writers;
 
     /* Epochs: see memory.h. */

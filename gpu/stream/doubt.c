@@ -56,7 +56,7 @@ static struct span reach(const struct wire_job *job, ust_access access, struct r
 
 bool job_finds_doubt(struct job *job) {
     EACH_USE (use, job) {
-        if (!resource_is_buffer(use->resource))
+        if (!resource_is_buffer(use->resource) || !use->resource->buffer.was_doubted)
             continue;
         struct buffer *buffer = &use->resource->buffer;
         lock_take(&buffer->lock);
@@ -91,6 +91,7 @@ void job_doubt_output(struct resources *all, struct job *job) {
         struct resource *resource = use->resource;
         struct span written = reach(job->wire, UST_WRITE, resource,
                                     (struct span){resource->extent.offset, resource->size});
+        resource->buffer.was_doubted = true;
         lock_take(&resource->buffer.lock);
         resource->buffer.doubt.open = hull_of(resource->buffer.doubt.open, written);
         if (resource->kind == RESOURCE_HOST)

@@ -43,8 +43,11 @@ static long long now(void) {
 }
 #endif
 
-/* What follows the act keeps a compiler from merging it with another line's. */
-#define NOTED(act) (note->line = __LINE__, SHOW(), (void)(act), note->line = __LINE__)
+/* The test before the act keeps its check from being made with the note's, ahead of both. What
+ * follows keeps a compiler from merging it with another line's. */
+#define NOTED(act)                                                              \
+    (note->line = __LINE__, SHOW(), note->line ? (void)(act) : (void)0, SHOW(), \
+     note->line = __LINE__)
 
 FUNCTION void await_release(volatile struct note *note) {
     for (long long start = now(); !note->released && !note->gave_up; NAP())
