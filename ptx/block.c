@@ -82,6 +82,14 @@ static bool pull_check(const struct place *place, const struct check *check) {
            pull_all(place, first->access->amount, first->position, 0);
 }
 
+static void pull_sums(const struct place *place) {
+    struct emitter *emitter = place->emitter;
+    for (size_t i = 0; i < emitter->products.size / sizeof(struct product); i++) {
+        uint32_t sum = emitter->last_sum[((struct product *)emitter->products.bytes)[i].position];
+        pull(place, plain_register(emitter->function->code[sum].operands[0]), sum + 1, 0);
+    }
+}
+
 static struct check *pending(struct check *check) {
     while (check && check->hoisted)
         check = check->next;
@@ -103,6 +111,7 @@ static struct check *emit_checks(struct place *place, struct check *first) {
             break;
         end = pending(end->next);
     }
+    pull_sums(place);
     for (struct check *check = first; check != end; check = pending(check->next))
         emit_check(place->emitter, check);
     place->checked = end ? end->first.position : NOWHERE;
@@ -127,10 +136,12 @@ void emit_block(struct emitter *emitter, const struct block *block, uint32_t wor
     if (work)
         emit_charge(emitter, block->end - 1, FORMAT(emitter, "%u", MIN(work, POLL_WORK)));
     emitter->moving++;
+    emitter->products.size = 0;
     struct check *next = pending(block->checks);
     struct place place = {emitter, block, block->first, next ? next->first.position : NOWHERE};
     for (bool whole = emitter->whole_warp; place.position < block->end; place.position++) {
         const struct instruction *at = &code[place.position];
+        uint32_t labels = emitter->labels;
         if (next && next->first.position == place.position) {
             next = emit_checks(&place, next);
             whole = false;
@@ -139,6 +150,8 @@ void emit_block(struct emitter *emitter, const struct block *block, uint32_t wor
             demand_whole_warp(emitter, place.position);
             whole = !at->guard;
         }
+        if (labels != emitter->labels)
+            repeat_products(emitter, place.position);
         size_t sites = emitter->output->sites.size;
         if (emitter->moved[place.position] != emitter->moving)
             emit_instruction(emitter, place.position);

@@ -38,6 +38,8 @@ struct emitter {
     uint32_t *clash, *moved, moving; /* see block.c */
     struct known *known;             /* see interval.c */
     uint32_t evaluation;
+    uint32_t *last_sum;     /* see product.c */
+    struct vector products; /* of the block so far, that may still have a sum to come */
 };
 
 /* emit.c */
@@ -78,6 +80,18 @@ void emit_address(struct emitter *emitter, const char *into, const struct symbol
 
 /* instruction.c */
 void emit_instruction(struct emitter *emitter, uint32_t position);
+
+/* product.c */
+struct product {
+    uint32_t position;
+    const char *again;
+};
+/* For each product, the last instruction of its block that it could be fused into, or 0. */
+void find_products(struct emitter *emitter);
+/* Before such a product is written out. */
+void note_product(struct emitter *emitter, uint32_t position);
+/* After a branch that was put before `position`. */
+void repeat_products(struct emitter *emitter, uint32_t position);
 
 /* block.c */
 void find_clashes(struct emitter *emitter);

@@ -146,6 +146,7 @@ static void emit_body(struct emitter *emitter) {
         ".reg .b64 #a, #b, #e, #x; .reg .b32 #u, #v, #y, #budget; .reg .pred #ok, #on, #q;\n");
     declare_symbols(emitter);
     find_clashes(emitter);
+    find_products(emitter);
     if (function->kernel)
         begin_kernel(emitter);
     else

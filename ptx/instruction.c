@@ -108,6 +108,8 @@ void emit_instruction(struct emitter *emitter, uint32_t position) {
     const struct block *block = emitter->flow->block_of[position];
     if (!instruction->name.first)
         return;
+    if (emitter->last_sum[position])
+        note_product(emitter, position);
     if (token_among(instruction->name.first, "call brx trap brkpt ") ||
         needs_emulation(emitter, instruction)) {
         emit_replacement(emitter, position);

@@ -21,6 +21,7 @@ ptx_sources = files(
   'opcode.c',
   'origin.c',
   'parser.c',
+  'product.c',
   'review.c',
   'rewrite.c',
   'scope.c',

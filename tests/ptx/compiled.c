@@ -196,6 +196,20 @@ Test(compiled, the_benchmarks_kernels_spill_nothing_and_one_can_be_fitted_to_a_l
     free(image);
 }
 
+Test(compiled, no_check_parts_a_product_from_the_sum_that_ptxas_would_fuse_it_into) {
+    struct ptx_image *image = rewrite(
+        HEADING ".entry k(.param .u64 p, .param .u64 q) { .reg .b64 a, b; .reg .f32 x, y, z, w;\n"
+                "ld.param.u64 a, [p]; ld.param.u64 b, [q]; ld.global.v2.f32 {x, y}, [a];\n"
+                "mul.f32 z, x, y; mul.f32 w, x, x; bar.sync 0; ld.global.f32 x, [b];\n"
+                "sub.f32 z, z, y; add.f32 w, w, x; st.global.v2.f32 [a], {z, w}; }");
+    const char *text = strstr(ptx_image_text(image), ".entry k"),
+               *check = strstr(strstr(text, "bar.sync"), " bra ");
+    cr_expect_lt(strstr(text, "sub.f32"), check);
+    cr_expect(strstr(check, "mul.f32") && strstr(check, "mul.f32") < strstr(check, "add.f32"));
+    assemble(ptx_image_text(image));
+    free(image);
+}
+
 Test(compiled, a_fatbin_gives_the_newest_ptx_that_the_card_can_run_however_it_is_compressed) {
     static const char *const files[] = {"default.fatbin", "speed.fatbin", "none.fatbin"};
     for (size_t i = 0; i < LENGTH(files); i++) {

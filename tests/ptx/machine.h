@@ -32,7 +32,7 @@ struct machine *machine_load(const char *text);
 void machine_free(struct machine *machine);
 void machine_map(struct machine *machine, uint64_t base, void *bytes, uint64_t size, bool writable);
 /* Stops at a crash. Afterwards the regions of machine_map are forgotten. */
-void machine_launch(struct machine *machine, const char *kernel, void *const *args);
+void machine_launch(struct machine *machine, const char *name, void *const *args);
 
 /* For execute.c. The bytes at an address of a space, or with no space at a generic one. */
 unsigned char *machine_reach(struct machine *machine, enum ptx_space space, uint64_t address,

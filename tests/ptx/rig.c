@@ -72,7 +72,7 @@ void rig_shape(struct rig *rig, uint32_t grid, uint32_t block, uint32_t dynamic_
 static void launch(struct rig *rig, struct machine *machine, const char *name, void **args) {
     memset(rig->out, 0, sizeof rig->out);
     for (size_t i = 0; i < rig->buffer_count; i++)
-        machine_map(machine, rig->buffers[i].base, i ? rig->out + (i > 1) * WORDS : rig->in,
+        machine_map(machine, rig->buffers[i].base, i ? rig->out + (i > 1 ? WORDS : 0) : rig->in,
                     rig->buffers[i].size, rig->buffers[i].writable);
     machine_launch(machine, name, args);
 }

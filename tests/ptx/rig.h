@@ -29,7 +29,7 @@ char *read_built(const char *name, size_t *size);
 /* Fails the test if the text is refused. For free(). */
 struct ptx_image *rewrite(const char *text);
 /* NULL if it is guarded. */
-const char *refusal_of(const struct ptx_image *image, const char *kernel);
+const char *refusal_of(const struct ptx_image *image, const char *name);
 
 /* With one thread. */
 struct rig *rig_open(const char *text);
@@ -37,9 +37,9 @@ struct rig *rig_open_built(const char *name);
 void rig_close(struct rig *rig);
 void rig_shape(struct rig *rig, uint32_t grid, uint32_t block, uint32_t dynamic_shared);
 /* The kernel takes `in`, `out`, and up to three numbers. `out` begins as zeroes. */
-bool crashes_unguarded(struct rig *rig, const char *kernel, int n, int a, int b);
+bool crashes_unguarded(struct rig *rig, const char *name, int n, int a, int b);
 /* As a new job, unless `request.follows`. Fails the test at a crash. A verdict is put in `fault`.
  */
-bool gets_verdict(struct rig *rig, const char *kernel, int n, int a, int b);
+bool gets_verdict(struct rig *rig, const char *name, int n, int a, int b);
 
 #endif
