@@ -82,14 +82,14 @@ void vector_add(struct arena *arena, struct vector *vector, const void *bytes, s
 
 void vector_print(struct arena *arena, struct vector *vector, const char *format,
                   va_list arguments) {
-    va_list again;
-    va_copy(again, arguments);
     size_t size = 0;
-    for (bool first = true; first || size >= vector->room - vector->size; first = false) {
+    do {
         make_room(arena, vector, size);
+        va_list copy;
+        va_copy(copy, arguments);
         size = (size_t)vsnprintf(vector->bytes + vector->size, vector->room - vector->size, format,
-                                 first ? arguments : again);
-    }
-    va_end(again);
+                                 copy);
+        va_end(copy);
+    } while (size >= vector->room - vector->size);
     vector->size += size;
 }
