@@ -22,7 +22,7 @@ static ust_status copy_image(struct resource *module, const void *image) {
 }
 
 /* Turns a module's own settings into those that hold for it. */
-static ust_status settle_guard(const ust_device *device, ust_guard *guard, bool *required) {
+static ust_status settle_guard(const ust_device *device, ust_guard *guard, uint32_t *required) {
     if ((unsigned)*guard > UST_GUARD_AFTER_FAULT)
         return refuse(UST_E_INVALID, "guard is not a ust_guard");
     *guard = *guard ? *guard : device->core.options.guard;

@@ -216,7 +216,7 @@ struct explanation {
     _Atomic uint64_t state;
     struct wire_fault {
         ust_fault facts; /* without its strings */
-        uint32_t space, write;
+        uint32_t step, space, write;
         char file[FAULT_TEXT_SIZE], text[FAULT_TEXT_SIZE];
     } fault;
 };

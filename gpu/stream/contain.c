@@ -53,7 +53,7 @@ static void read_fault(struct channel *channel, const struct job *job, struct wi
     if (explained)
         memcpy(fault, &explanation->fault, sizeof *fault);
     if (!explained || (unsigned)facts->kind > UST_FAULT_STOPPED ||
-        facts->step >= job->wire->step_count || facts->argument < UST_NONE ||
+        fault->step >= job->wire->step_count || facts->argument < UST_NONE ||
         facts->argument >= UST_MAX_ARGS)
         *fault = (struct wire_fault){.facts.argument = UST_NONE};
     fault->file[sizeof fault->file - 1] = fault->text[sizeof fault->text - 1] = '\0';
@@ -66,7 +66,7 @@ static void describe_access(const struct wire_fault *fault, char *text, size_t s
     const ust_fault *facts = &fault->facts;
     char target[FAULT_TEXT_SIZE + 32];
     if (facts->argument != UST_NONE)
-        snprintf(target, sizeof target, "args[%d]", facts->argument);
+        snprintf(target, sizeof target, "args[%" PRId64 "]", facts->argument);
     else
         snprintf(target, sizeof target, "%s",
                  *facts->text                 ? facts->text
@@ -134,7 +134,7 @@ bool contain_end(struct channel *channel, struct job *job) {
     } else if (has_verdict(channel, job->wire)) {
         read_fault(channel, job, &fault);
         describe_fault(job, &fault, &failure);
-        step = fault.facts.kind ? fault.facts.step : ANY_STEP;
+        step = fault.facts.kind ? fault.step : ANY_STEP;
         job->blame = failure.status == UST_E_CANCELLED ? UST_BLAME_NONE : UST_BLAME_GUILTY;
         streams->core->contained++;
         ust_duration now = clock_now();

@@ -66,6 +66,7 @@ void describe_outcome(const struct resources *all, struct job *job, ust_outcome 
                              .generation = all->core->generation,
                              .attempts = job->attempts.made,
                              .blame = job->blame,
+                             .failed_step = step < job->wire->step_count ? step + 1 : 0,
                              .kernel = job_kernel_name(job)};
     char launches[LAUNCHES_SIZE];
     char detail[sizeof launches + CAUSE_SIZE + 2];

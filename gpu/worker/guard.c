@@ -113,7 +113,6 @@ static void explain(const struct server *server, const struct launched *launched
     struct ptx_fault fault =
         server->ops->guards->explain(kernel_of(server, step), verdict, buffers, count);
     into->facts = (ust_fault){.kind = (ust_fault_kind)(UST_FAULT_BOUNDS + fault.kind),
-                              .step = index,
                               .line = fault.line,
                               .argument = fault.argument,
                               .offset = fault.offset,
@@ -121,6 +120,7 @@ static void explain(const struct server *server, const struct launched *launched
                               .limit = fault.limit};
     memcpy(into->facts.block, fault.block, sizeof fault.block);
     memcpy(into->facts.thread, fault.thread, sizeof fault.thread);
+    into->step = index;
     into->space = fault.space;
     into->write = fault.write;
     keep_end(into->file, fault.file);

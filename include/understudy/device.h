@@ -60,13 +60,12 @@ typedef enum ust_fault_kind {
 typedef struct ust_fault {
     size_t struct_size;
     ust_fault_kind kind;
-    uint32_t step;    /* its index in the job */
+    uint32_t line;
     const char *file; /* empty, with a `line` of 0, if the module has no line information */
     const char *text; /* the assertion, or the name of the variable that was overrun */
-    uint32_t line;
     uint32_t block[3], thread[3];
     /* Of an access. With no buffer or variable near it, `offset` is its address and `limit` 0. */
-    int32_t argument; /* its index; UST_NONE for a further buffer, and for other memory */
+    int64_t argument; /* its index; UST_NONE for a further buffer, and for other memory */
     int64_t offset;   /* from the start of what the kernel may touch, which has `limit` bytes */
     uint64_t size, limit;
 } ust_fault;
@@ -92,6 +91,7 @@ typedef struct ust_completion {
     const char *kernel;      /* the failing step's, or else the job's first */
     const char *detail;      /* the failure for people: kernel, shape, error, the JIT's log */
     ust_blame blame;
+    uint32_t failed_step;   /* counted from 1; 0 if none is known to be the cause */
     const ust_fault *fault; /* NULL unless a guard has ended the job; lasts as the strings do */
 } ust_completion;
 
@@ -158,13 +158,13 @@ typedef struct ust_device_options {
     const char *worker_path; /* default: the understudy-worker that came with the library */
 
     ust_guard guard; /* of the modules that set none */
-    /* A module or kernel that is to be guarded and cannot be is refused, with UST_E_UNGUARDABLE.
-     * Otherwise it runs unguarded. */
-    bool guard_required;
-    /* A fault makes suspect only the durable buffers that a job in flight named. An
+    /* If set, a module or kernel that is to be guarded and cannot be is refused, with
+     * UST_E_UNGUARDABLE. Otherwise it runs unguarded. */
+    uint16_t guard_required;
+    /* If set, a fault makes suspect only the durable buffers that a job in flight named. An
      * unguarded kernel can write anywhere, so this risks wrong results from the others, with no
      * error. */
-    bool trust_durable;
+    uint16_t trust_durable;
 } ust_device_options;
 #define UST_DEVICE(...) UST_REF(ust_device_options, __VA_ARGS__)
 
@@ -260,7 +260,7 @@ typedef struct ust_image {
     const void *data;
     size_t size;
     ust_guard guard;
-    bool guard_required; /* as the device's, which holds too */
+    uint32_t guard_required; /* a flag, as the device's, which holds too */
 } ust_image;
 #define UST_IMAGE(...) UST_REF(ust_image, __VA_ARGS__)
 
@@ -278,7 +278,7 @@ typedef struct ust_source {
     const char *const *options; /* NVRTC's, or on `host` those of `cc`; NULL ends them */
     ust_duration deadline;      /* for the compiler; default 5 minutes; may be UST_FOREVER */
     ust_guard guard;
-    bool guard_required; /* as the device's, which holds too */
+    uint32_t guard_required; /* a flag, as the device's, which holds too */
 } ust_source;
 #define UST_SOURCE(...) UST_REF(ust_source, __VA_ARGS__)
 

@@ -88,7 +88,7 @@ DEVICE_TEST(after_a_guarded_fault_the_jobs_later_launches_do_nothing) {
                               NOTE_IN_SCRATCH));
         if (offset) {
             const struct result *result = assert_contained(tag, UST_FAULT_BOUNDS);
-            expect_number(result->fault.step, 2);
+            expect_number(result->failed_step, 3);
             cr_expect_str_eq(result->kernel, "offend_too");
             expect_status(submit_cue(CUE(.from = zeroed), NEVER), UST_E_SUSPECT);
         } else {

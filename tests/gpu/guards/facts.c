@@ -73,7 +73,7 @@ static const ust_fault *expect_caught(const struct offence *offence, ust_fault_k
     expect_words(result->detail, "offend");
     expect_number(note_of(tag)->begun, 1);
     expect_number(note_of(tag)->ended, 0);
-    expect_number(fault->step, 0);
+    expect_number(result->failed_step, 1);
     expect_number(fault->block[0], on_card ? ACTING_BLOCK : 0);
     expect_number(fault->thread[0], on_card ? ACTING_THREAD : 0);
     expect_number(fault->block[1] | fault->block[2] | fault->thread[1] | fault->thread[2], 0);

@@ -44,7 +44,8 @@ static void file(const ust_message *message) {
                               .generation = done->generation,
                               .attempts = done->attempts,
                               .driver_error = done->driver_error,
-                              .blame = done->blame};
+                              .blame = done->blame,
+                              .failed_step = done->failed_step};
     snprintf(result->driver_name, sizeof result->driver_name, "%s", done->driver_name);
     snprintf(result->kernel, sizeof result->kernel, "%s", done->kernel);
     snprintf(result->detail, sizeof result->detail, "%s", done->detail);

@@ -19,6 +19,7 @@ struct result {
     int32_t driver_error;
     char driver_name[64], kernel[64], detail[1024];
     ust_blame blame;
+    uint32_t failed_step;
     ust_fault fault; /* zeroed if there is none; its strings are the two below */
     char file[128], text[128];
 };
