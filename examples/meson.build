@@ -12,10 +12,18 @@ if not get_option('tests').disabled()
   endforeach
 endif
 
+# A `host` module is built twice, with these ends to its name. No sanitizer may catch the faults that
+# the kernels make on purpose.
+host_builds = {
+  '': declare_dependency(compile_args: '-fno-sanitize=all', include_directories: public_headers),
+  '-guarded': host_guard_dep,
+}
+
 example_common = declare_dependency(include_directories: include_directories('.'),
   link_with: static_library('example-common', 'common/arguments.c', 'common/console.c',
     'common/file.c', c_args: strict, include_directories: public_headers))
 
+subdir('conversations')
 subdir('neighbours')
 subdir('search')
 subdir('stream')

@@ -36,6 +36,35 @@ class Hello(unittest.TestCase):
         self.assertIn("counter", result.stderr)
 
 
+class Conversations(unittest.TestCase):
+    def timeline(self, guard):
+        result = run("--device", "host", "--guard", guard)
+        self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+        self.assertIn("79 of 79 replies equal the CPU's", result.stdout)
+        self.assertEqual(result.stdout.count("is guilty"), 1, result.stdout)
+        return result.stdout
+
+    def test_with_guards_the_bad_client_harms_no_other(self):
+        timeline = self.timeline("on")
+        self.assertRegex(timeline, "conversation 0 is guilty.*a read of 4 bytes is out of bounds")
+        self.assertIn("0 of 7 innocent conversations were harmed; faults contained: 1, "
+                      "contexts lost: 0", timeline)
+
+    def test_without_guards_the_others_lose_their_caches_and_are_told_apart(self):
+        timeline = self.timeline("off")
+        self.assertIn("conversation 0 is guilty", timeline)
+        for number in range(1, 8):
+            self.assertIn(f"conversation {number} is innocent, and has lost its cache", timeline)
+        self.assertIn("7 of 7 innocent conversations were harmed; faults contained: 0", timeline)
+
+    def test_bad_usage_gets_one_line_that_names_the_cause(self):
+        for arguments in (["--frob"], ["extra"], ["--guard"], ["--guard", "yes"]):
+            result = run(*arguments)
+            self.assertEqual((result.returncode, result.stdout), (2, ""), arguments)
+            (line,) = result.stderr.splitlines()
+            self.assertIn(arguments[-1], line)
+
+
 class Tree(unittest.TestCase):
     def test_each_strategy_restarts_its_own_set_in_order(self):
         restarted = {"one_for_one": "b", "one_for_all": "abc", "rest_for_one": "bc"}

@@ -24,6 +24,11 @@ ust_backend parse_backend(const char *value) {
     return parse_choice(value, backend_names, "--device is auto, host or cuda");
 }
 
+ust_guard parse_guard(const char *value) {
+    static const char *const names[] = {"off", "on", NULL};
+    return parse_choice(value, names, "--guard is on or off") ? UST_GUARD_ALWAYS : UST_GUARD_OFF;
+}
+
 uint64_t parse_number(const char *option, const char *value, uint64_t least, uint64_t most) {
     char *end;
     uint64_t number = strtoull(value, &end, 10);

@@ -58,6 +58,13 @@ struct bytes file_map_installed(const char *name) {
     return map_or_quit(path, EXIT_FAILURE);
 }
 
+/* A fatbin serves with guards and without. On `host`, the compiler puts the checks in. */
+const char *kernels_file(ust_backend backend, ust_guard guard) {
+    if (backend == UST_BACKEND_CUDA)
+        return "kernels.fatbin";
+    return guard == UST_GUARD_ALWAYS ? "kernels-guarded.so" : "kernels.so";
+}
+
 void file_unmap(struct bytes file) {
     if (file.size)
         munmap((void *)file.data, file.size);

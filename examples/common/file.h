@@ -2,7 +2,7 @@
 #ifndef COMMON_FILE_H
 #define COMMON_FILE_H
 
-#include <stddef.h>
+#include <understudy/device.h>
 
 struct bytes {
     const unsigned char *data; /* never NULL */
@@ -13,6 +13,8 @@ struct bytes {
 struct bytes file_map(const char *path);
 /* Maps a file that the build put beside the program. */
 struct bytes file_map_installed(const char *name);
+/* The name of the one that has the program's kernels. */
+const char *kernels_file(ust_backend backend, ust_guard guard);
 void file_unmap(struct bytes file);
 
 #endif

@@ -19,8 +19,8 @@ struct dispatcher {
     unsigned idle_seconds;
 };
 
-/* The last request waits until the fault is over, so that even a short run reads the text in the
- * new context. */
+/* The last request waits until the fault is over, so that even a short run reads the text after
+ * it. */
 static uint64_t sendable(const struct dispatcher *self) {
     if (self->stage == FAULT_AHEAD)
         return self->midway;

@@ -48,6 +48,8 @@ UST_HOST_KERNEL(trap, sizeof(void *)) {
     __builtin_trap();
 }
 
+/* For ten seconds, in short sleeps, between which a guard can stop it. */
 UST_HOST_KERNEL(hang, sizeof(void *)) {
-    sleep(10);
+    for (int i = 0; i < 10000; i++)
+        usleep(1000);
 }

@@ -16,6 +16,8 @@ search = executable('search', search_sources, c_args: strict,
 search_parts = [
   shared_module('kernels', 'host_kernels.c', name_prefix: '', c_args: strict,
     include_directories: [public_headers, '..']),
+  shared_module('kernels-guarded', 'host_kernels.c', name_prefix: '', c_args: strict,
+    dependencies: host_guard_dep, include_directories: '..'),
   custom_target('search-text', output: 'sources.txt',
     input: [base_sources, mailbox_sources, actor_sources, supervision_sources, gpu_sources,
             worker_sources, search_sources],
@@ -23,7 +25,8 @@ search_parts = [
 ]
 if have_cuda
   search_parts += custom_target('search-fatbin', input: 'kernels.cu', output: 'kernels.fatbin',
-    command: [nvcc, nvcc_flags, '-fatbin', '-o', '@OUTPUT@', '@INPUT@'], build_by_default: true)
+    command: [nvcc, nvcc_flags, '-lineinfo', '-fatbin', '-o', '@OUTPUT@', '@INPUT@'],
+    build_by_default: true)
 endif
 
 alias_target('demo', search, search_parts, worker)

@@ -14,14 +14,15 @@ const char *const fault_names[] = {
     [FAULT_KILL] = "kill",       [FAULT_NONE] = "none", NULL};
 
 static _Noreturn void help(void) {
-    printf("usage: search [--device D] [--patterns LIST] [--fault KIND] [--repeat N] [--json]\n"
-           "              [--trace OUT] [FILE]\n\n"
+    printf("usage: search [--device D] [--patterns LIST] [--fault KIND] [--guard G] [--repeat N]\n"
+           "              [--json] [--trace OUT] [FILE]\n\n"
            "Counts the positions in FILE at which each pattern begins, and breaks the device\n"
            "midway. FILE is a regular file of any bytes; by default, Understudy's sources.\n\n"
            "  --device D       auto (default), host or cuda\n"
            "  --patterns LIST  a file of up to %d MiB with a pattern of up to %d bytes on each\n"
            "                   line; spaces count, empty lines do not. Default: a built-in few\n"
            "  --fault KIND     illegal (default), trap, hang, kill or none\n"
+           "  --guard G        off (default); or on, so that a bad kernel fails only its own job\n"
            "  --repeat N       send the patterns N times, up to %d.\n"
            "                   Default 1, or %d with neither FILE nor LIST\n"
            "  --json           print the result as JSON, and the timeline on stderr\n"
@@ -33,16 +34,18 @@ static _Noreturn void help(void) {
 }
 
 struct options options_parse(int argc, char **argv) {
-    enum { DEVICE = 256, PATTERNS, FAULT, REPEAT, JSON, TRACE, HELP };
+    enum { DEVICE = 256, PATTERNS, FAULT, GUARD, REPEAT, JSON, TRACE, HELP };
     static const struct option known[] = {{"device", required_argument, NULL, DEVICE},
                                           {"patterns", required_argument, NULL, PATTERNS},
                                           {"fault", required_argument, NULL, FAULT},
+                                          {"guard", required_argument, NULL, GUARD},
                                           {"repeat", required_argument, NULL, REPEAT},
                                           {"json", no_argument, NULL, JSON},
                                           {"trace", required_argument, NULL, TRACE},
                                           {"help", no_argument, NULL, HELP},
                                           {0}};
-    struct options options = {.backend = UST_BACKEND_AUTO, .fault = FAULT_ILLEGAL};
+    struct options options = {
+        .backend = UST_BACKEND_AUTO, .fault = FAULT_ILLEGAL, .guard = UST_GUARD_OFF};
     for (int flag; (flag = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
         switch (flag) {
         case DEVICE:
@@ -54,6 +57,9 @@ struct options options_parse(int argc, char **argv) {
         case FAULT:
             options.fault =
                 parse_choice(optarg, fault_names, "--fault is illegal, trap, hang, kill or none");
+            break;
+        case GUARD:
+            options.guard = parse_guard(optarg);
             break;
         case REPEAT:
             options.repeat = parse_number("--repeat", optarg, 1, MAX_REPEAT);

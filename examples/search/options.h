@@ -14,6 +14,7 @@ struct options {
     const char *trace;           /* NULL for none */
     ust_backend backend;
     enum fault fault;
+    ust_guard guard;
     uint64_t repeat;
     bool json;
 };

@@ -54,8 +54,9 @@ static void print_json(const struct run *run, const ust_device_info *device) {
     printf("{\"device\": \"%s\", \"counts\": [", backend_names[device->backend]);
     for (size_t i = 0; i < run->patterns->count; i++)
         printf("%s%" PRIu64, i ? ", " : "", run->counts[i]);
-    printf("], \"faults\": %" PRIu64 ", \"generation\": %" PRIu64 ", \"uploads\": %u}\n",
-           device->faults, device->generation, run->setup->uploads);
+    printf("], \"faults\": %" PRIu64 ", \"generation\": %" PRIu64 ", \"uploads\": %u"
+           ", \"contained\": %" PRIu64 "}\n",
+           device->faults, device->generation, run->setup->uploads, device->contained);
 }
 
 bool report(const struct run *run, struct bytes text, const ust_device_info *device, bool json) {
@@ -67,12 +68,15 @@ bool report(const struct run *run, struct bytes text, const ust_device_info *dev
         once &= client->completed == client->submitted && !client->strays;
     }
     fprintf(console(),
-            "\nfaults: %" PRIu64 ", uploads: %u, jobs replayed: %" PRIu64 ", resubmitted: %" PRIu64
-            "\n\n",
-            device->faults, run->setup->uploads, replayed, jobs - run->answered);
+            "\nfaults: %" PRIu64 ", contained: %" PRIu64 ", uploads: %u, jobs replayed: %" PRIu64
+            ", resubmitted: %" PRIu64 "\n\n",
+            device->faults, device->contained, run->setup->uploads, replayed, jobs - run->answered);
     bool passed = verdict(check_counts(run, text, json), "the counts equal the CPU's");
     passed &= verdict(!run->inconsistent, "every repeat gave the same counts");
     passed &= verdict(once, "every request had exactly one completion");
+    if (run->setup->guarded && run->fault != FAULT_KILL && run->fault != FAULT_NONE)
+        passed &= verdict(device->contained == 1 && device->generation == 1 && !replayed,
+                          "the fault was contained: no context was lost, and no search ran twice");
     if (json)
         print_json(run, device);
     return passed;

@@ -12,7 +12,7 @@ struct saboteur {
     const struct setup *setup;
     enum fault fault;
     ust_request request;
-    enum { RESTING, AIMING, AWAITING_JOB, AWAITING_RECOVERY } stage;
+    enum { RESTING, AIMING, AWAITING_JOB, AWAITING_RECOVERY, CONTAINED } stage;
     ust_device_info device;    /* the latest news */
     uint64_t ready_generation; /* the latest that was ready */
     uint64_t faults_before;    /* the strike */
@@ -65,7 +65,11 @@ static void on_news(struct saboteur *self, const ust_device_info *now) {
 }
 
 static ust_status on_completion(struct saboteur *self, const ust_completion *job) {
-    self->stage = AWAITING_RECOVERY;
+    self->stage = job->fault ? CONTAINED : AWAITING_RECOVERY;
+    if (job->fault) {
+        say("a guard ends the bad request: %s", job->detail);
+        return UST_OK;
+    }
     if (job->outcome == UST_DONE) {
         say("the bad request did no harm");
         return UST_E_FAILED;
@@ -75,10 +79,15 @@ static ust_status on_completion(struct saboteur *self, const ust_completion *job
     return UST_OK;
 }
 
-static ust_status try_old_buffer(const struct setup *setup) {
+static ust_status try_old_buffer(const struct setup *setup, bool contained) {
     ust_status status =
         ust_submit(setup->device, setup->fault_stream,
                    UST_JOB(UST_STEPS(UST_ZERO(.to = setup->doomed, .size = 1))), UST_NOWHERE);
+    if (contained) {
+        say("a device buffer from before the fault is %s",
+            status ? ust_status_name(status) : "still good");
+        return status;
+    }
     say("a device buffer from before the fault is %s: %s",
         status == UST_E_STALE ? "refused as stale" : "not stale", ust_status_name(status));
     return status == UST_E_STALE ? UST_OK : UST_E_FAILED;
@@ -103,10 +112,12 @@ static ust_status receive(ust_system *system, void *state, const ust_message *me
         status = strike(system, self);
     bool recovered = self->stage == AWAITING_RECOVERY && self->device.health == UST_HEALTH_READY &&
                      self->device.faults > self->faults_before;
-    if (!status && !recovered)
+    if (!status && !recovered && self->stage != CONTAINED)
         return UST_OK;
     self->stage = RESTING;
-    return ust_reply(system, self->request, status ? status : try_old_buffer(self->setup), NULL, 0);
+    if (!status)
+        status = try_old_buffer(self->setup, !recovered);
+    return ust_reply(system, self->request, status, NULL, 0);
 }
 
 ust_status saboteur_spawn(ust_system *system, const struct setup *setup, enum fault fault,

@@ -24,7 +24,8 @@ struct setup {
     uint64_t text_size;
     unsigned uploads;
     ust_buffer trays[CLIENTS];
-    ust_buffer doomed; /* plain device memory, which the fault takes with it */
+    ust_buffer doomed; /* plain device memory, which a lost context takes with it */
+    bool guarded;
 };
 
 /* A client's host buffer. Jobs that share a written buffer run in turn, so each has its own. */
@@ -52,7 +53,7 @@ struct client {
 ust_status client_spawn(ust_system *system, struct client *client, const struct setup *setup,
                         size_t number, ust_actor *actor);
 
-/* Breaks the device on MSG_BREAK, and answers once it has recovered. */
+/* Breaks the device on MSG_BREAK, and answers once it has recovered or contained the fault. */
 ust_status saboteur_spawn(ust_system *system, const struct setup *setup, enum fault fault,
                           ust_actor *actor);
 

@@ -104,11 +104,13 @@ static void await_standby(ust_device *device) {
     say("generation %" PRIu64 " is serving, with no standby yet", info.generation);
 }
 
-static ust_device *open_device(ust_system *system, ust_backend backend) {
+static ust_device *open_device(ust_system *system, const struct options *options) {
     ust_device *device;
     char why[512];
     ust_status status =
-        ust_device_open(system, UST_DEVICE(.backend = backend, .max_restarts = UST_UNLIMITED),
+        ust_device_open(system,
+                        UST_DEVICE(.backend = options->backend, .max_restarts = UST_UNLIMITED,
+                                   .guard = options->guard, .guard_required = true),
                         &device, why, sizeof why);
     if (status)
         quit(status == UST_E_NO_DEVICE ? EXIT_BAD_INPUT : EXIT_FAILURE, "%s", why);
@@ -117,12 +119,13 @@ static ust_device *open_device(ust_system *system, ust_backend backend) {
 
 void setup_device(struct setup *setup, ust_system *system, const struct options *options,
                   struct bytes text, size_t longest_pattern) {
-    ust_device *device = open_device(system, options->backend);
+    ust_device *device = open_device(system, options);
     ust_device_info info = {.struct_size = sizeof info};
     ust_inbox *inbox;
     must(ust_device_query(device, &info));
     must(ust_inbox_open(system, &inbox));
-    *setup = (struct setup){.device = device, .text_size = text.size};
+    *setup = (struct setup){
+        .device = device, .text_size = text.size, .guarded = options->guard == UST_GUARD_ALWAYS};
 
     ust_status status = allocate(device, inbox, UST_MEMORY_SEALED, text.size, &setup->text);
     if (status == UST_E_DEVICE_MEMORY)
@@ -139,7 +142,9 @@ void setup_device(struct setup *setup, ust_system *system, const struct options 
     for (size_t i = 0; i < STREAMS; i++)
         must(ust_stream_create(device, &setup->streams[i]));
     must(ust_stream_create(device, &setup->fault_stream));
-    load_kernels(setup, inbox, on_gpu ? "kernels.fatbin" : "kernels.so", options->fault);
+    load_kernels(setup, inbox, kernels_file(info.backend, options->guard), options->fault);
+    if (setup->guarded)
+        say("the kernels are guarded");
     for (size_t i = 0; i < CLIENTS; i++)
         must(allocate(device, inbox, UST_MEMORY_HOST, sizeof(struct tray) + longest_pattern,
                       &setup->trays[i]));

@@ -60,7 +60,7 @@ class Faults(Demo):
                 result = self.passing("--json", "--fault", fault, "--repeat", "40", *self.inputs())
                 self.assertEqual(json.loads(result.stdout),
                                  {"device": "host", "counts": list(COUNTS.values()), "faults": 1,
-                                  "generation": 2, "uploads": 1}, result.stderr)
+                                  "generation": 2, "uploads": 1, "contained": 0}, result.stderr)
                 self.assertRegex(result.stderr, f"(?s)generation 1 is lost [^\n]*{cause}.*"
                                                 "generation 1 -> 2.*refused as stale.*all 240 ")
 
@@ -74,6 +74,36 @@ class Faults(Demo):
 
     def test_with_no_arguments_it_searches_its_own_sources_through_a_fault(self):
         self.assertRegex(self.passing().stdout, r'(?s)SIGSEGV.*stale.* [1-9]\d+  "actor"')
+
+
+class Guards(Demo):
+    def outcome(self, guard, fault):
+        result = self.passing("--json", "--guard", guard, "--fault", fault, "--repeat", "40",
+                              *self.inputs())
+        found = json.loads(result.stdout)
+        self.assertEqual((found["counts"], found["uploads"]), (list(COUNTS.values()), 1))
+        return (found["contained"], found["faults"], found["generation"]), result.stderr
+
+    def test_a_bad_kernel_costs_only_its_own_job(self):
+        for fault, cause in {"illegal": "bounds", "trap": "trap", "hang": "deadline"}.items():
+            with self.subTest(fault):
+                counts, timeline = self.outcome("on", fault)
+                self.assertEqual(counts, (1, 0, 1), timeline)
+                self.assertRegex(timeline, f"(?s)a guard ends the bad request: kernel {fault}<<<"
+                                           f"[^\n]*{cause}.*still good.*all 240 .*replayed: 0.*"
+                                           "ok  the fault was contained")
+                self.assertNotIn("is lost", timeline)
+
+    def test_a_kill_still_costs_a_generation(self):
+        counts, timeline = self.outcome("on", "kill")
+        self.assertEqual(counts, (0, 1, 2), timeline)
+        self.assertIn("refused as stale", timeline)
+
+    def test_good_requests_raise_no_alarm(self):
+        self.assertEqual(self.outcome("on", "none")[0], (0, 0, 1))
+
+    def test_with_guards_off_a_bad_kernel_costs_a_generation(self):
+        self.assertEqual(self.outcome("off", "illegal")[0], (0, 1, 2))
 
 
 class Trace(Demo):
@@ -219,6 +249,7 @@ class Input(Demo):
         self.refuses(["--fault"], "--fault needs a value")
         self.refuses(["--fault", "flood"], "not 'flood'")
         self.refuses(["--device", "tpu"], "not 'tpu'")
+        self.refuses(["--guard", "yes"], "on or off, not 'yes'")
         self.refuses(["one", "two"], "only one FILE")
         for repeat in ["0", "-1", "", "2x", "1e3", "9" * 30]:
             self.refuses(["--repeat", repeat], "--repeat takes")
