@@ -38,7 +38,7 @@ subdir('remote')
 
 # Not in a subdir, whose build folder would have the program's name.
 chaos = executable('chaos', rig_sources, 'harness/measure.c',
-  'chaos/census.c', 'chaos/main.c', 'chaos/score.c', 'chaos/volley.c',
+  'chaos/census.c', 'chaos/main.c', 'chaos/score.c', 'chaos/storm.c', 'chaos/volley.c',
   c_args: strict + (get_option('b_sanitize') == 'none' ? [] : ['-DSANITIZED']),
   include_directories: bench_headers, dependencies: bench_dependencies)
 benchmark_targets += chaos

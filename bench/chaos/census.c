@@ -53,3 +53,9 @@ struct census census_take(void) {
                            .mappings = sum_lines("/proc/self/maps", "/memfd:", one),
                            .bytes = sum_lines("/proc/self/smaps", "Anonymous:", kibibytes)};
 }
+
+int64_t census_bytes_of(int32_t pid) {
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof path, "/proc/%d/smaps", pid);
+    return sum_lines(path, "Anonymous:", kibibytes);
+}

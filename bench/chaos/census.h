@@ -13,4 +13,7 @@ struct census {
 
 struct census census_take(void);
 
+/* As `bytes`, of another process. */
+int64_t census_bytes_of(int32_t pid);
+
 #endif

@@ -22,7 +22,7 @@ struct score score;
 static struct {
     const char *device;
     uint64_t seed;
-    bool json;
+    bool guarded, json;
     ust_duration opened_at;
     atomic_bool unprinted;
 } run;
@@ -57,6 +57,8 @@ static bench_exit conclude(bool finished) {
     struct crowd_counts crowd = crowd_counts();
     int64_t submitted = score.submitted + (int64_t)crowd.submitted;
     int64_t completed = score.completed + (int64_t)crowd.completed;
+    int64_t contained = run.guarded ? score.faults : 0;
+    int64_t most_cut_short = run.guarded ? 0 : INT64_MAX;
     const struct line lines[] = {
         {"faults", score.faults, 0, INT64_MAX},
         {"mid_recovery", score.mid_recovery, 0, INT64_MAX},
@@ -66,8 +68,8 @@ static bench_exit conclude(bool finished) {
         {"submitted", submitted, 0, INT64_MAX},
         {"completed", completed, 0, INT64_MAX},
         {"coalesced", score.coalesced, 1, INT64_MAX},
-        {"replayed", (int64_t)crowd.replayed, 0, INT64_MAX},
-        {"unknown", (int64_t)crowd.unknown, 0, INT64_MAX},
+        {"replayed", (int64_t)crowd.replayed, 0, most_cut_short},
+        {"unknown", (int64_t)crowd.unknown, 0, most_cut_short},
         {"lost", submitted - completed, 0, 0},
         {"duplicated", score.duplicated + (int64_t)crowd.duplicated, 0, 0},
         {"wrong", score.wrong + (int64_t)crowd.wrong, 0, 0},
@@ -78,6 +80,9 @@ static bench_exit conclude(bool finished) {
         {"leaked_mappings", score.leaked_mappings, INT64_MIN, 0},
         {"leaked_device_bytes", score.leaked_device_bytes, INT64_MIN, 0},
         {"memory_growth", score.memory_growth, INT64_MIN, MEMORY_ALLOWANCE},
+        {"worker_growth", score.worker_growth, INT64_MIN, MEMORY_ALLOWANCE},
+        {"contained", score.contained, contained, contained},
+        {"generation", score.generation, 1, run.guarded ? 1 : INT64_MAX},
     };
     bool passed = finished;
     for (size_t i = 0; i < BENCH_COUNT(lines); i++)
@@ -110,9 +115,10 @@ static void *watch(void *unused) {
     return unused;
 }
 
-void score_open(const char *device, uint64_t seed, bool json) {
+void score_open(const char *device, uint64_t seed, bool guarded, bool json) {
     run.device = device;
     run.seed = seed;
+    run.guarded = guarded;
     run.json = json;
     run.opened_at = ust_now();
     run.unprinted = true;

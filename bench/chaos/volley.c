@@ -65,12 +65,10 @@ static void judge_poison(struct volley *volley, const ust_message *message) {
     job->pending = false;
     score.completed++;
     score.duplicated += !job->idempotent && verdict->attempts > 1;
-    if (poison_was_blamed(job->poison, verdict) ||
+    if (poison_was_blamed(volleys.rig, job->poison, verdict) ||
         (!job->idempotent && verdict->outcome == UST_UNKNOWN))
         return;
-    (void)fprintf(stderr, "a bad job of kind %d ended with outcome %d and %s, at attempt %u: %s\n",
-                  job->poison, verdict->outcome, ust_status_name(verdict->status),
-                  verdict->attempts, verdict->detail);
+    poison_complain(job->poison, verdict);
     score.poison_missed++;
 }
 
@@ -122,13 +120,13 @@ static void exhaust_memory(void) {
 }
 
 static void inject(struct volley *volley) {
-    enum { SIGNALLINGS = 2 * BOTH };
+    enum { SIGNALLINGS = 2 * BOTH, BAD_JOBS = POISON_SEALED_WRITE + 1 };
     ust_device_info info = rig_info(volleys.rig);
     score.mid_recovery += info.health != UST_HEALTH_READY || !info.standbys_ready;
-    uint64_t kind = roll(SIGNALLINGS + POISONS + 1);
+    uint64_t kind = roll(SIGNALLINGS + BAD_JOBS + 1);
     if (kind < SIGNALLINGS)
         signal_workers(volley, (enum target)(1 + kind / 2), kind % 2 ? SIGSTOP : SIGKILL);
-    else if (kind < SIGNALLINGS + POISONS)
+    else if (kind < SIGNALLINGS + BAD_JOBS)
         submit_poison(volley, (enum poison)(kind - SIGNALLINGS));
     else
         exhaust_memory();

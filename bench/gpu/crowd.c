@@ -223,8 +223,10 @@ static ust_status on_completion(ust_system *system, void *state, const ust_messa
 void crowd_start(const struct rig *rig, uint64_t seed) {
     crowd.rig = rig;
     crowd.seed = seed;
+    crowd.stopping = false;
+    crowd.stopped = 0;
     for (size_t i = 0; i < CLIENTS; i++)
-        crowd.clients[i].desk = rig_make_desk(rig);
+        crowd.clients[i] = (struct client){.desk = rig_make_desk(rig)};
     for (size_t i = 0; i < CLIENTS; i++)
         BENCH_MUST(ust_spawn(
             rig->system,
@@ -259,14 +261,34 @@ void crowd_check_desks(void) {
             check_untouched(&crowd.clients[i], slot);
 }
 
+void crowd_dismiss(void) {
+    crowd_stop();
+    crowd_check_desks();
+    struct crowd_counts counts = crowd_counts();
+    if (counts.duplicated || counts.wrong || counts.innocent_failed)
+        bench_quit(BENCH_FAILED, "innocent jobs came to harm");
+}
+
+/* Under the lock. */
+static void forget_served(void) {
+    crowd.lap.served = 0;
+    for (size_t i = 0; i < CLIENTS; i++)
+        crowd.clients[i].served = false;
+}
+
 void crowd_begin_lap(uint64_t generation) {
     ust_duration now = ust_now();
     pthread_mutex_lock(&crowd.lock);
     crowd.lap = (struct crowd_lap){0};
     crowd.lap_generation = generation;
     crowd.heard_at = now;
-    for (size_t i = 0; i < CLIENTS; i++)
-        crowd.clients[i].served = false;
+    forget_served();
+    pthread_mutex_unlock(&crowd.lock);
+}
+
+void crowd_extend_lap(void) {
+    pthread_mutex_lock(&crowd.lock);
+    forget_served();
     pthread_mutex_unlock(&crowd.lock);
 }
 

@@ -1,11 +1,11 @@
 /* Client actors that each keep one checked job, or one burst of them, in flight, from crowd_start
- * to crowd_stop. A process has one crowd. */
+ * to crowd_stop. A process has one crowd at a time. */
 #ifndef BENCH_GPU_CROWD_H
 #define BENCH_GPU_CROWD_H
 
 #include "poison.h"
 
-enum { CLIENTS = 16, MOST_PLANTED = 4 };
+enum { CLIENTS = 16, MOST_PLANTED = 64 };
 
 struct crowd_counts {
     uint64_t submitted;
@@ -35,8 +35,12 @@ void crowd_stop(void);
 /* Looks for writes to the desks that came after their job's completion. When the crowd has stopped
  * and the lost workers are gone. */
 void crowd_check_desks(void);
+/* Both of those. Fails the run if any job came to harm. */
+void crowd_dismiss(void);
 
 void crowd_begin_lap(uint64_t generation);
+/* The lap goes on, until every client is served again. */
+void crowd_extend_lap(void);
 /* Waits until every client is served. */
 struct crowd_lap crowd_await_lap(void);
 

@@ -157,14 +157,6 @@ static struct series take_series(const struct rig *rig, bool loaded, size_t per_
     return series;
 }
 
-static void dismiss_crowd(void) {
-    crowd_stop();
-    crowd_check_desks();
-    struct crowd_counts counts = crowd_counts();
-    if (counts.duplicated || counts.wrong || counts.innocent_failed)
-        bench_quit(BENCH_FAILED, "innocent jobs came to harm");
-}
-
 static void run_failover(const bench_run *run) {
     static struct rig rig;
     const struct variant *variant = run->variant;
@@ -177,7 +169,7 @@ static void run_failover(const bench_run *run) {
 
     struct series series = take_series(&rig, variant->loaded, run->size);
     if (variant->loaded)
-        dismiss_crowd();
+        crowd_dismiss();
     rig_close(&rig);
     report(&series, variant);
     free(series.faults);

@@ -1,4 +1,6 @@
-/* The kernels of kernels.h, for a card. All but `audit` and `fold` have one thread in a block. */
+/* The kernels of kernels.h, for a card. Those that go over no array have one thread in a block. */
+#include <assert.h>
+
 #include "kernels.h"
 
 static __device__ uint64_t card_clock() {
@@ -93,4 +95,36 @@ extern "C" __global__ void halt() {
 
 extern "C" __global__ void hang() {
     stay_busy(HANG_NANOSECONDS);
+}
+
+extern "C" __global__ void insist(uint64_t claim) {
+    assert(claim != 0);
+}
+
+#define FOR_EACH(i, count)                                                        \
+    for (uint64_t i = (uint64_t)blockIdx.x * blockDim.x + threadIdx.x; i < count; \
+         i += (uint64_t)gridDim.x * blockDim.x)
+
+extern "C" __global__ void fill(uint64_t *to, uint64_t words, uint64_t keep, uint64_t set) {
+    FOR_EACH(i, words) {
+        to[i] = (scramble(i) & keep) | set;
+    }
+}
+
+extern "C" __global__ void point(const char **table, uint64_t rows, const char *first,
+                                 uint64_t stride) {
+    FOR_EACH(i, rows) {
+        table[i] = first + shuffled(i, rows) * stride;
+    }
+}
+
+extern "C" __global__ void compare(const uint64_t *one, const uint64_t *other, uint64_t words,
+                                   unsigned long long *counts) {
+    unsigned long long equal = 0, written = 0;
+    FOR_EACH(i, words) {
+        equal += one[i] == other[i];
+        written += one[i] == other[i] && one[i];
+    }
+    atomicAdd(&counts[0], equal);
+    atomicAdd(&counts[1], written);
 }

@@ -10,7 +10,11 @@
  *                                    of all, each `folded`; then idles until `busy` has passed
  *     poke(address)                  stores there
  *     halt()                         traps
- *     hang()                         for HANG_NANOSECONDS, so that nothing holds a card for good */
+ *     hang()                         for HANG_NANOSECONDS, so that nothing holds a card for good
+ *     insist(claim)                  asserts that it is not 0
+ *     fill(to*, words, keep, set)    random words, with only the bits of `keep`, and all of `set`
+ *     point(table*, rows, first*, stride)  the addresses of a power of two of rows, out of order
+ *     compare(one*, other*, words, counts*)  adds the number of equal words, and of those not 0 */
 #ifndef BENCH_GPU_KERNELS_H
 #define BENCH_GPU_KERNELS_H
 
@@ -22,8 +26,11 @@
 #define ON_BOTH_SIDES static inline
 #endif
 
-#define KERNEL_NAMES \
-    { "empty", "answer", "glance", "audit", "stamp", "blend", "fold", "poke", "halt", "hang" }
+#define KERNEL_NAMES                                                                            \
+    {                                                                                           \
+        "empty", "answer", "glance", "audit", "stamp", "blend", "fold", "poke", "halt", "hang", \
+            "insist", "fill", "point", "compare"                                                \
+    }
 enum kernel {
     KERNEL_EMPTY,
     KERNEL_ANSWER,
@@ -35,6 +42,10 @@ enum kernel {
     KERNEL_POKE,
     KERNEL_HALT,
     KERNEL_HANG,
+    KERNEL_INSIST,
+    KERNEL_FILL,
+    KERNEL_POINT,
+    KERNEL_COMPARE,
     KERNELS
 };
 
@@ -86,6 +97,10 @@ ON_BOTH_SIDES uint64_t chunk_words(uint64_t sealed_words, uint64_t chunk) {
 
 ON_BOTH_SIDES uint64_t place_of(uint64_t question, uint64_t sealed_words) {
     return scramble(question) % sealed_words;
+}
+
+ON_BOTH_SIDES uint64_t shuffled(uint64_t row, uint64_t rows) {
+    return row * 0x9e3779b1 % rows;
 }
 
 ON_BOTH_SIDES uint64_t right_answer(uint64_t question, uint64_t sealed_words) {

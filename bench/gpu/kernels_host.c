@@ -1,4 +1,5 @@
 /* The kernels of kernels.h, for the `host` backend. */
+#include <assert.h>
 #include <time.h>
 
 #include <understudy/host_kernel.h>
@@ -70,8 +71,10 @@ UST_HOST_KERNEL(fold, WORD, WORD, WORD, WORD) {
         stay_busy(busy - spent);
 }
 
-/* With an instruction that the processor refuses at a misaligned address. */
+/* Once in C, where a guard sees it, and again with an instruction that the processor refuses at a
+ * misaligned address. */
 UST_HOST_KERNEL(poke, WORD) {
+    *UST_HOST_ARG(volatile uint64_t *, 0) = 0;
 #ifdef __x86_64__
     __asm__ volatile("xorps %%xmm0, %%xmm0; movaps %%xmm0, (%0)"
                      :
@@ -86,6 +89,35 @@ UST_HOST_KERNEL(halt, 0) {
     __builtin_trap();
 }
 
+/* In short sleeps, between which a guard can stop it. */
 UST_HOST_KERNEL(hang, 0) {
-    stay_busy(HANG_NANOSECONDS);
+    for (uint64_t end = host_clock() + HANG_NANOSECONDS; host_clock() < end;)
+        stay_busy(UST_MS(1));
+}
+
+UST_HOST_KERNEL(insist, WORD) {
+    assert(UST_HOST_ARG(uint64_t, 0) != 0);
+}
+
+UST_HOST_KERNEL(fill, WORD, WORD, WORD, WORD) {
+    uint64_t keep = UST_HOST_ARG(uint64_t, 2), set = UST_HOST_ARG(uint64_t, 3);
+    for (uint64_t i = 0; i < UST_HOST_ARG(uint64_t, 1); i++)
+        UST_HOST_ARG(uint64_t *, 0)[i] = (scramble(i) & keep) | set;
+}
+
+UST_HOST_KERNEL(point, WORD, WORD, WORD, WORD) {
+    const char **table = UST_HOST_ARG(const char **, 0), *first = UST_HOST_ARG(const char *, 2);
+    uint64_t rows = UST_HOST_ARG(uint64_t, 1), stride = UST_HOST_ARG(uint64_t, 3);
+    for (uint64_t i = 0; i < rows; i++)
+        table[i] = first + shuffled(i, rows) * stride;
+}
+
+UST_HOST_KERNEL(compare, WORD, WORD, WORD, WORD) {
+    const uint64_t *one = UST_HOST_ARG(const uint64_t *, 0);
+    const uint64_t *other = UST_HOST_ARG(const uint64_t *, 1);
+    uint64_t *counts = UST_HOST_ARG(uint64_t *, 3);
+    for (uint64_t i = 0; i < UST_HOST_ARG(uint64_t, 2); i++) {
+        counts[0] += one[i] == other[i];
+        counts[1] += one[i] == other[i] && one[i];
+    }
 }

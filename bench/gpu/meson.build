@@ -1,11 +1,16 @@
 # The programs look for the kernels, and for `raw`, in gpu/ beside themselves.
 rig_sources = files('crowd.c', 'poison.c', 'process.c', 'rig.c')
 bench_sources += rig_sources + files('roundtrip.c', 'launch.c', 'submitters.c', 'copy.c',
-  'rest.c', 'window.c', 'pipeline.c', 'failover.c', 'striker.c', 'sgemm.c', 'sgemm_data.c')
+  'rest.c', 'window.c', 'pipeline.c', 'failover.c', 'striker.c', 'sgemm.c', 'sgemm_data.c',
+  'guard_cost.c', 'guard_fault.c')
 
-# With no sanitizer, which would catch the faults that the kernels make on purpose.
-rig_targets = [worker, shared_module('kernels', 'kernels_host.c', name_prefix: '',
-  c_args: strict + ['-fno-sanitize=all'], include_directories: public_headers)]
+rig_targets = [worker]
+foreach name : ['kernels', 'guard_kernels']
+  foreach build, dependency : host_builds
+    rig_targets += shared_module(name + build, name + '_host.c', name_prefix: '',
+      c_args: strict, dependencies: dependency)
+  endforeach
+endforeach
 rig_targets += shared_module('sgemm_host', 'sgemm_host.c', name_prefix: '',
   c_args: strict + ['-fno-sanitize=all'], include_directories: public_headers)
 
@@ -23,6 +28,11 @@ if have_cuda
   rig_targets += custom_target('bench-kernels', input: 'kernels.cu', output: 'kernels.fatbin',
     depend_files: 'kernels.h', build_by_default: true,
     command: [nvcc, nvcc_flags, '-fatbin', '-o', '@OUTPUT@', '@INPUT@'])
+  # With the PTX that Hopper's machine code comes from, so that both subjects have one origin.
+  rig_targets += custom_target('guard-kernels', input: 'guard_kernels.cu',
+    output: 'guard_kernels.fatbin', build_by_default: true,
+    command: [nvcc, nvcc_flags, '-gencode', 'arch=compute_90,code=compute_90', '-fatbin',
+              '-o', '@OUTPUT@', '@INPUT@'])
   rig_targets += executable('raw', 'raw.c', 'raw_copy.c', 'raw_launch.c', 'raw_roundtrip.c',
     'raw_pipeline.c', raw_blas_sources, 'card.c', 'process.c',
     '../harness/child.c', '../harness/measure.c', '../harness/tally.c',

@@ -1,16 +1,25 @@
-/* Jobs that really break the device. */
+/* Jobs that really break the device, unless it has guards. */
 #include "poison.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #define HANG_DEADLINE UST_MS(50)
 #define SHARED_HANG_DEADLINE UST_MS(250) /* innocent jobs must meet it, on a busy machine too */
 
-static enum kernel kernel_of(enum poison poison) {
-    if (poison == POISON_HANG)
-        return KERNEL_HANG;
-    return poison == POISON_TRAP ? KERNEL_HALT : KERNEL_POKE;
-}
+static const struct {
+    enum kernel kernel;
+    ust_fault_kind caught_as;
+} poisons[POISONS] = {
+    [POISON_ILLEGAL] = {KERNEL_POKE, UST_FAULT_BOUNDS},
+    [POISON_TRAP] = {KERNEL_HALT, UST_FAULT_TRAP},
+    [POISON_HANG] = {KERNEL_HANG, UST_FAULT_STOPPED},
+    [POISON_MISALIGNED] = {KERNEL_POKE, UST_FAULT_MISALIGNED},
+    [POISON_SEALED_WRITE] = {KERNEL_POKE, UST_FAULT_READ_ONLY},
+    [POISON_ASSERT] = {KERNEL_INSIST, UST_FAULT_ASSERT},
+    [POISON_OVERRUN] = {KERNEL_POKE, UST_FAULT_BOUNDS},
+    [POISON_READ_ONLY_WRITE] = {KERNEL_POKE, UST_FAULT_READ_ONLY},
+};
 
 ust_duration poison_deadline(struct dose dose) {
     if (dose.poison != POISON_HANG)
@@ -19,16 +28,20 @@ ust_duration poison_deadline(struct dose dose) {
 }
 
 void poison_submit(const struct rig *rig, struct dose dose, size_t stream) {
-    static const uint64_t unmapped = 16;
+    static const uint64_t unmapped = 16, falsehood = 0;
     bool scratch = dose.poison == POISON_MISALIGNED && !dose.in_burst; /* a graph has none */
-    const ust_arg targets[POISONS] = {
+    ust_buffer target = rig->targets[stream].buffer;
+    /* What is read lies before all that is written, which a contained fault leaves in doubt. */
+    const ust_arg args[POISONS] = {
         [POISON_ILLEGAL] = UST_VALUE(unmapped),
-        [POISON_MISALIGNED] = UST_OUT(scratch ? UST_SCRATCH : rig->desk.buffer, .offset = 12),
-        [POISON_SEALED_WRITE] = UST_IN(rig->sealed)};
-    enum kernel kernel = kernel_of(dose.poison);
+        [POISON_MISALIGNED] = UST_OUT(scratch ? UST_SCRATCH : target, .offset = 12),
+        [POISON_SEALED_WRITE] = UST_IN(rig->sealed),
+        [POISON_ASSERT] = UST_VALUE(falsehood),
+        [POISON_OVERRUN] = UST_OUT(target, .offset = 2 * WORD, .size = WORD - 1),
+        [POISON_READ_ONLY_WRITE] = UST_IN(target, .size = WORD)};
     const ust_step step =
-        UST_LAUNCH(.kernel = rig->kernels[kernel], .grid = {1}, .block = {1},
-                   .args = &targets[dose.poison], .arg_count = kernel == KERNEL_POKE);
+        UST_LAUNCH(.kernel = rig->kernels[poisons[dose.poison].kernel], .grid = {1}, .block = {1},
+                   .args = &args[dose.poison], .arg_count = args[dose.poison].struct_size != 0);
     const ust_job *job =
         UST_JOB(.steps = &step, .step_count = 1, .scratch_size = scratch ? 64 : 0,
                 .idempotent = dose.idempotent,
@@ -37,9 +50,22 @@ void poison_submit(const struct rig *rig, struct dose dose, size_t stream) {
     BENCH_MUST(ust_submit(rig->device, rig->streams[stream], job, dose.address));
 }
 
-bool poison_was_blamed(enum poison poison, const ust_completion *completion) {
+static bool was_contained(enum poison poison, const ust_completion *completion) {
+    return completion->blame == UST_BLAME_GUILTY && completion->attempts == 1 &&
+           completion->fault && completion->fault->kind == poisons[poison].caught_as;
+}
+
+bool poison_was_blamed(const struct rig *rig, enum poison poison,
+                       const ust_completion *completion) {
     static const char *const names[KERNELS] = KERNEL_NAMES;
     return completion->outcome == UST_FAILED &&
            completion->status == (poison == POISON_HANG ? UST_E_DEADLINE : UST_E_FAULT) &&
-           strcmp(completion->kernel, names[kernel_of(poison)]) == 0;
+           strcmp(completion->kernel, names[poisons[poison].kernel]) == 0 &&
+           (!rig->guarded || was_contained(poison, completion));
+}
+
+void poison_complain(enum poison poison, const ust_completion *completion) {
+    (void)fprintf(stderr, "a bad job of kind %d ended with outcome %d and %s, at attempt %u: %s\n",
+                  poison, completion->outcome, ust_status_name(completion->status),
+                  completion->attempts, completion->detail);
 }

@@ -1,4 +1,4 @@
-/* Jobs that really break the device. */
+/* Jobs that really break the device, unless it has guards. */
 #ifndef BENCH_GPU_POISON_H
 #define BENCH_GPU_POISON_H
 
@@ -10,6 +10,10 @@ enum poison {
     POISON_HANG,
     POISON_MISALIGNED,
     POISON_SEALED_WRITE,
+    POISON_ASSERT,
+    /* These fault nothing, so only a guard sees them. */
+    POISON_OVERRUN,
+    POISON_READ_ONLY_WRITE,
     POISONS
 };
 
@@ -26,7 +30,10 @@ void poison_submit(const struct rig *rig, struct dose dose, size_t stream);
 /* 0 stands for the device's. */
 ust_duration poison_deadline(struct dose dose);
 
-/* Whether the completion says that the job failed, of what this poison does, in its kernel. */
-bool poison_was_blamed(enum poison poison, const ust_completion *completion);
+/* Whether the completion says that the job failed, of what this poison does, in its kernel; and on
+ * a guarded rig, that a guard caught it. */
+bool poison_was_blamed(const struct rig *rig, enum poison poison, const ust_completion *completion);
+/* Says on stderr how the job ended instead. */
+void poison_complain(enum poison poison, const ust_completion *completion);
 
 #endif

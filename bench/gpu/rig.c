@@ -64,14 +64,27 @@ struct desk rig_make_desk(const struct rig *rig) {
     return desk;
 }
 
-ust_module rig_load(const struct rig *rig, const char *file) {
+static ust_module load(const struct rig *rig, const char *file, ust_guard guard) {
     ust_module module = {0};
     size_t size = 0;
-    void *image = read_beside_program(file, &size);
-    await_done(rig, ust_module_load(rig->device, image, size, to_inbox(rig->inbox, 0), &module),
+    void *data = read_beside_program(file, &size);
+    const ust_image *image = UST_IMAGE(.data = data, .size = size, .guard = guard,
+                                       .guard_required = guard == UST_GUARD_ALWAYS);
+    await_done(rig, ust_module_load_image(rig->device, image, to_inbox(rig->inbox, 0), &module),
                "loading a module");
-    free(image);
+    free(data);
     return module;
+}
+
+ust_module rig_load(const struct rig *rig, const char *file) {
+    return load(rig, file, UST_GUARD_OFF);
+}
+
+ust_module rig_load_kernels(const struct rig *rig, const char *name, ust_guard guard) {
+    const char *on_host = guard == UST_GUARD_ALWAYS ? "-guarded.so" : ".so";
+    char file[PATH_MAX];
+    (void)snprintf(file, sizeof file, "gpu/%s%s", name, rig_has_card(rig) ? ".fatbin" : on_host);
+    return load(rig, file, guard);
 }
 
 ust_kernel rig_find(const struct rig *rig, ust_module module, const char *name) {
@@ -81,9 +94,15 @@ ust_kernel rig_find(const struct rig *rig, ust_module module, const char *name) 
     return kernel;
 }
 
-static void load_kernels(struct rig *rig) {
+bool rig_is_guarded(const struct rig *rig, ust_kernel kernel) {
+    ust_kernel_info info = {.struct_size = sizeof info};
+    BENCH_MUST(ust_kernel_query(rig->device, kernel, &info));
+    return info.guarded;
+}
+
+static void load_kernels(struct rig *rig, ust_guard guard) {
     static const char *const names[KERNELS] = KERNEL_NAMES;
-    ust_module module = rig_load(rig, rig_has_card(rig) ? "gpu/kernels.fatbin" : "gpu/kernels.so");
+    ust_module module = rig_load_kernels(rig, "kernels", guard);
     for (size_t i = 0; i < KERNELS; i++)
         rig->kernels[i] = rig_find(rig, module, names[i]);
 }
@@ -98,7 +117,8 @@ static ust_backend backend_named(const char *name) {
 }
 
 void rig_open(struct rig *rig, const char *device, uint32_t threads, ust_device_options options) {
-    *rig = (struct rig){.standbys = options.standbys == UST_NONE ? 0 : 1};
+    *rig = (struct rig){.standbys = options.standbys == UST_NONE ? 0 : 1,
+                        .guarded = options.guard == UST_GUARD_ALWAYS};
     options.struct_size = sizeof options;
     options.backend = backend_named(device);
     BENCH_MUST(ust_system_create(UST_SYSTEM(.threads = threads), &rig->system));
@@ -110,8 +130,10 @@ void rig_open(struct rig *rig, const char *device, uint32_t threads, ust_device_
     rig->opened = rig_info(rig);
     for (size_t i = 0; i < STREAMS; i++)
         BENCH_MUST(ust_stream_create(rig->device, &rig->streams[i]));
-    load_kernels(rig);
+    load_kernels(rig, options.guard);
     rig->desk = rig_make_desk(rig);
+    for (size_t i = 0; i < STREAMS; i++) /* jobs that shared one would wait for each other */
+        rig->targets[i] = rig->guarded ? rig_make_desk(rig) : rig->desk;
 }
 
 void rig_close(struct rig *rig) {

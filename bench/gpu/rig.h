@@ -27,11 +27,13 @@ struct rig {
     ust_inbox *inbox; /* the main thread's */
     ust_device_info opened;
     uint32_t standbys;
+    bool guarded;
     ust_kernel kernels[KERNELS];
     ust_stream streams[STREAMS];
     ust_buffer sealed;
     uint64_t words; /* in `sealed` */
     struct desk desk;
+    struct desk targets[STREAMS]; /* of bad jobs; `desk` itself, unless guarded */
 };
 
 /* `device` is "auto", "host" or "cuda". */
@@ -45,11 +47,14 @@ static inline bool rig_has_card(const struct rig *rig) {
 /* Main thread. Each waits until it is done; jobs go on the first stream. */
 ust_buffer rig_allocate(const struct rig *rig, ust_memory memory, size_t size);
 ust_module rig_load(const struct rig *rig, const char *file); /* beside the program */
+/* This backend's build of gpu/NAME.cu. With guards, a kernel that can have none is not found. */
+ust_module rig_load_kernels(const struct rig *rig, const char *name, ust_guard guard);
 ust_kernel rig_find(const struct rig *rig, ust_module module, const char *name);
 void rig_run(const struct rig *rig, const ust_job *job, const char *what);
 void rig_copy(const struct rig *rig, ust_buffer to, ust_buffer from, size_t size);
 
 void *rig_data(const struct rig *rig, ust_buffer buffer);
+bool rig_is_guarded(const struct rig *rig, ust_kernel kernel);
 
 /* Allocates and fills the sealed data, and registers a warm-up that reads it, if there is a standby
  * to run that. */

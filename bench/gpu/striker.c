@@ -102,7 +102,7 @@ struct strike_times striker_strike(enum strike strike) {
     if (strike == STRIKE_KILL)
         return times;
     const ust_completion *verdict = await_message(striker.verdicts, "the bad job to end")->data;
-    if (!poison_was_blamed((enum poison)strike, verdict))
+    if (!poison_was_blamed(rig, (enum poison)strike, verdict))
         bench_quit(BENCH_FAILED, "the bad job ended with outcome %d and %s: %s", verdict->outcome,
                    ust_status_name(verdict->status), verdict->detail);
     return times;

@@ -1,6 +1,7 @@
 """Runs the GPU benchmarks and the chaos program on `host`, at a small size. Nothing is timed."""
 
 import json
+import statistics
 import subprocess
 import sys
 import unittest
@@ -87,6 +88,29 @@ class Benchmarks(Program):
         for row in rows:
             self.assertEqual(row["checksum"], 4 * SEALED_WORDS, row)
 
+    def pairs(self, name, divisor):
+        rows = self.results(BENCH, "--runs", "1", "--divide", str(divisor), name)
+        for raw, guarded in zip(rows[::2], rows[1::2], strict=True):
+            self.assertEqual((raw["name"], raw["subject"], guarded["subject"]),
+                             (guarded["name"], "raw", "understudy"))
+            self.assertAlmostEqual(guarded["ratio"] * raw["value"] / guarded["value"], 1, places=3)
+        return rows[::2], rows[1::2]
+
+    def test_guarded_kernels_give_the_same_words_and_the_mean_and_worst_are_theirs(self):
+        *kernels, mean = self.pairs("guard-cost", 24)[1]
+        self.assertEqual({row["name"]: row["checksum"] for row in kernels},
+                         {f"guard-cost/{name}": 512 * 512 // 2
+                          for name in ("saxpy", "histogram", "gemm_naive", "gather")})
+        ratios = [row["ratio"] for row in kernels]
+        self.assertEqual((mean["name"], mean["worst_ratio"]), ("guard-cost", max(ratios)))
+        self.assertAlmostEqual(mean["ratio"] / statistics.geometric_mean(ratios), 1, places=3)
+
+    def test_each_timed_fault_is_contained_and_the_raw_subject_makes_its_own(self):
+        for name, faults in ("guard-fault", 100), ("guard-outage", 10):
+            (raw,), (guarded,) = self.pairs(name, 30)
+            self.assertEqual((raw["checksum"], guarded["checksum"]), (1, faults))
+            self.assertTrue(0 < guarded["value"] <= guarded["p99"] <= guarded["worst"], guarded)
+
 
 class Chaos(Program):
     def test_no_job_comes_to_harm_and_nothing_leaks(self):
@@ -99,9 +123,20 @@ class Chaos(Program):
         self.assertEqual(result["completed"], result["submitted"])
         self.assertEqual({miss: result[miss] for miss in MISSES}, dict.fromkeys(MISSES, 0))
 
+    def test_with_guards_every_fault_is_contained_in_the_first_generation(self):
+        (result,) = self.results(CHAOS, "--guard", "on", "--faults", "5000", "--seed", "7")
+        self.assertEqual((result["faults"], result["contained"], result["generation"]),
+                         (5000, 5000, 1))
+        self.assertGreater(result["in_bursts"], 500)
+        self.assertGreater(result["coalesced"], result["in_bursts"])
+        self.assertEqual(result["completed"], result["submitted"])
+        misses = MISSES + ["poison_missed", "replayed", "unknown"]
+        self.assertEqual({miss: result[miss] for miss in misses}, dict.fromkeys(misses, 0))
+
     def test_bad_usage_gets_one_line_that_names_the_cause(self):
         for arguments in (["--frob"], ["extra"], ["--faults"], ["--faults", "-1"],
-                          ["--seed", "1x"], ["--seed", "9" * 20], ["--device", "tpu"]):
+                          ["--seed", "1x"], ["--seed", "9" * 20], ["--device", "tpu"],
+                          ["--guard", "yes"]):
             ran = run(CHAOS, *arguments)
             self.assertEqual((ran.returncode, ran.stdout), (2, ""), arguments)
             (line,) = ran.stderr.splitlines()
