@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 /* Its last character changes with this layout, the contract or the code that is generated. */
-#define PTX_IMAGE_MAGIC "USTPTXG4"
+#define PTX_IMAGE_MAGIC "USTPTXG5"
 /* Room in a kernel's heading for ptx_image_fit. */
 #define PTX_CAP_FORMAT ".maxnreg %3u"
 enum { PTX_CAP_WIDTH = 12 };

@@ -46,11 +46,20 @@ void note_product(struct emitter *emitter, uint32_t position) {
     vector_add(emitter->arena, &emitter->products, &product, sizeof product);
 }
 
+/* A sum that has moved up may have taken the product's register for its own result. */
+static bool is_open(const struct emitter *emitter, uint32_t product, uint32_t position) {
+    const struct instruction *code = emitter->function->code;
+    uint32_t sum = emitter->last_sum[product];
+    return sum >= position &&
+           (emitter->moved[sum] != emitter->moving ||
+            code[sum].operands->first->symbol != code[product].operands->first->symbol);
+}
+
 void repeat_products(struct emitter *emitter, uint32_t position) {
     struct product *products = (struct product *)emitter->products.bytes;
     size_t kept = 0;
     for (size_t i = 0; i < emitter->products.size / sizeof *products && kept < MOST_OPEN; i++)
-        if (emitter->last_sum[products[i].position] >= position)
+        if (is_open(emitter, products[i].position, position))
             emit(emitter, "%s", (products[kept++] = products[i]).again);
     emitter->products.size = kept * sizeof *products;
 }

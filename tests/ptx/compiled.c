@@ -210,6 +210,15 @@ Test(compiled, no_check_parts_a_product_from_the_sum_that_ptxas_would_fuse_it_in
     free(image);
 }
 
+Test(compiled, a_product_is_not_made_again_over_a_sum_that_took_its_register) {
+    struct ptx_image *image =
+        rewrite(HEADING ".entry k(.param .u64 p) { .reg .b64 a; .reg .f32 x, y, t;\n"
+                        "ld.param.u64 a, [p]; mul.f32 t, x, x; st.global.f32 [a+4], y;\n"
+                        "add.f32 t, t, y; st.global.f32 [a], t; }");
+    cr_expect_null(strstr(strstr(ptx_image_text(image), "add.f32"), "mul.f32"));
+    free(image);
+}
+
 Test(compiled, a_fatbin_gives_the_newest_ptx_that_the_card_can_run_however_it_is_compressed) {
     static const char *const files[] = {"default.fatbin", "speed.fatbin", "none.fatbin"};
     for (size_t i = 0; i < LENGTH(files); i++) {
