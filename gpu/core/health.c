@@ -139,7 +139,9 @@ ust_status health_subscribe(struct health *health, ust_address address) {
     if (!told || old)
         drop(health, told ? old : subscriber);
     health_unlock(health);
-    return told ? UST_OK : UST_E_NO_MEMORY;
+    if (told || (status = address_check(system, address)))
+        return status;
+    return UST_E_NO_MEMORY;
 }
 
 ust_status health_unsubscribe(struct health *health, ust_address address) {

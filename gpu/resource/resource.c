@@ -381,7 +381,7 @@ bool resource_borrow_fd(struct resource *resource) {
 }
 
 void resource_return_fd(struct resource *resource) {
-    if (!(resource->fd_users -= 2))
+    if (atomic_fetch_sub(&resource->fd_users, 2) == 2)
         fd_close(&resource->fd);
 }
 

@@ -224,6 +224,23 @@ static ust_status encode(struct encoder *encoder, ust_address address) {
     return completion_create(core->system, address, describe_room(job), &job->completion);
 }
 
+static ust_status encode_plain(struct resources *all, const struct checked_job *checked,
+                               const ust_job *plain, ust_address address, struct job **job) {
+    size_t steps = plain->step_count;
+    size_t most = sizeof(struct wire_job) + steps * sizeof(struct wire_step) +
+                  checked->value_bytes +
+                  (checked->arg_count + 2 * steps) * (sizeof(struct wire_arg) + sizeof(uint64_t));
+    if (!(*job = job_allocate(all, checked->handle_count, most)))
+        return UST_E_NO_MEMORY;
+    struct encoder encoder = {
+        .all = all, .given = plain, .job = *job, .size = sizeof(struct wire_job)};
+    ust_status status = encode(&encoder, address);
+    if (status)
+        job_discard(all, *job);
+    return status;
+}
+
+/* A program of another release has other structs, so its job is copied first. */
 ust_status job_encode(struct resources *all, const ust_job *given, ust_address address,
                       struct job **job) {
     struct checked_job checked;
@@ -232,20 +249,15 @@ ust_status job_encode(struct resources *all, const ust_job *given, ust_address a
         return status;
     if (checked.job.scratch_size > all->core->memory)
         return UST_E_DEVICE_MEMORY;
-    size_t steps = checked.job.step_count;
-    size_t most = sizeof(struct wire_job) + steps * sizeof(struct wire_step) + checked.value_bytes +
-                  (checked.arg_count + 2 * steps) * (sizeof(struct wire_arg) + sizeof(uint64_t));
-    void *copy =
-        checked.is_plain ? NULL : heap_alloc(core_heap(all->core), job_copy_size(&checked));
-    if (!(checked.is_plain || copy) || !(*job = job_allocate(all, checked.handle_count, most)))
-        status = UST_E_NO_MEMORY;
-    else if ((status =
-                  encode(&(struct encoder){.all = all,
-                                           .given = copy ? job_copy(&checked, copy) : &checked.job,
-                                           .job = *job,
-                                           .size = sizeof(struct wire_job)},
-                         address)))
-        job_discard(all, *job);
-    heap_free(core_heap(all->core), copy);
+    if (checked.is_plain)
+        return encode_plain(all, &checked, &checked.job, address, job);
+    uint64_t small[256];
+    size_t size = job_copy_size(&checked);
+    void *copy = size <= sizeof small ? small : heap_alloc(core_heap(all->core), size);
+    if (!copy)
+        return UST_E_NO_MEMORY;
+    status = encode_plain(all, &checked, job_copy(&checked, copy), address, job);
+    if (copy != small)
+        heap_free(core_heap(all->core), copy);
     return status;
 }
