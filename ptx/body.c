@@ -1,4 +1,6 @@
 /* Parses a function's body into a flat list of instructions. */
+#include <stdlib.h>
+
 #include "ptx/parser.h"
 
 /* Names are resolved once the body has been read, since a label may be used before it is placed. */
@@ -11,6 +13,7 @@ struct body {
     struct vector code, uses;
     uint32_t home; /* the file of the function's first line */
     uint32_t file, line;
+    uint32_t used_bytes; /* for the next instruction */
 };
 
 static void add(struct parser *parser, struct body *body, struct instruction instruction) {
@@ -74,7 +77,8 @@ static void parse_label(struct parser *parser, struct body *body) {
 }
 
 static void parse_instruction(struct parser *parser, struct body *body) {
-    struct instruction instruction = {0};
+    struct instruction instruction = {.used_bytes = body->used_bytes};
+    body->used_bytes = 0;
     if (take(parser, "@")) {
         instruction.negated = take(parser, "!");
         instruction.guard = advance(parser);
@@ -103,13 +107,21 @@ static void parse_instruction(struct parser *parser, struct body *body) {
     add(parser, body, instruction);
 }
 
+static void parse_pragma(struct parser *parser, struct body *body) {
+    static const char mask[] = "\"used_bytes_mask ";
+    const struct token *token = advance(parser);
+    if (token_is(token, "\"nounroll\""))
+        add(parser, body, (struct instruction){.no_unroll = true});
+    else if (token->length > strlen(mask) && memcmp(token->text, mask, strlen(mask)) == 0)
+        body->used_bytes = (uint32_t)strtoul(token->text + strlen(mask), NULL, 0);
+}
+
 static void parse_statement(struct parser *parser, struct body *body) {
     if (take(parser, ".loc")) {
         parse_location(parser, body);
     } else if (take(parser, ".pragma")) {
         while (!take(parser, ";"))
-            if (token_is(advance(parser), "\"nounroll\""))
-                add(parser, body, (struct instruction){.no_unroll = true});
+            parse_pragma(parser, body);
     } else if (parser->at->kind == TOKEN_DOTTED) {
         parse_variables(parser, false);
     } else if (parser->at->kind == TOKEN_NAME && token_is(parser->at + 1, ":")) {

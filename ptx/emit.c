@@ -100,6 +100,7 @@ void emit_poll(struct emitter *emitter, uint32_t position, const char *onward) {
 }
 
 void emit_charge(struct emitter *emitter, uint32_t position, const char *work) {
+    emitter->function->review->flags |= PTX_LOOPS;
     uint32_t label = emitter->labels++;
     emit(emitter, "sub.s32 #budget, #budget, %s; setp.lt.s32 #q, #budget, 0; @#q bra ust$c%u;",
          work, label);

@@ -32,8 +32,7 @@ struct emitter {
     uint64_t pointers;
     struct vector declarations, hot, cold, *to; /* the cold code goes after all the rest */
     uint32_t labels, temporaries;
-    uint32_t counted_barriers; /* a bit for each that the function gives a count */
-    bool polls_at_barrier;
+    bool *polls_after; /* by instruction */
     bool whole_warp; /* no thread of the warp can have left, in the copy of a loop being emitted */
     uint32_t *clash, *moved, moving; /* see block.c */
     struct known *known;             /* see interval.c */
@@ -79,6 +78,9 @@ void emit_address(struct emitter *emitter, const char *into, const struct symbol
                   bool generic);
 
 /* instruction.c */
+/* The thread that was to set up an mbarrier may have left, and using one that is not set up can
+ * fault. So the others poll after the barrier at which they would have waited for it. */
+void find_barrier_polls(struct emitter *emitter);
 void emit_instruction(struct emitter *emitter, uint32_t position);
 
 /* product.c */

@@ -68,7 +68,8 @@ static inline bool loop_contains(const struct loop *loop, const struct block *bl
 
 /* Where an instruction names the registers that it may write. */
 static inline struct span results_of(const struct instruction *instruction) {
-    bool has = instruction->operand_count && !token_is(instruction->operands->first, "[");
+    bool has = instruction->operand_count && !token_is(instruction->operands->first, "[") &&
+               (!(instruction->traits & BARRIER) || modifier(instruction, ".red "));
     return has ? instruction->operands[0] : (struct span){0};
 }
 

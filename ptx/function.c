@@ -90,6 +90,7 @@ static void add_kernel_heading(struct emitter *emitter, const char *parameters) 
         shared += round_up(BARRIER_BYTES, output->survey->shared_alignment) + BARRIER_BYTES / 4;
     struct ptx_kernel kernel = {
         .pointers = emitter->pointers,
+        .flags = review->flags,
         .name = output_string(output, function->symbol->name->text, function->symbol->name->length),
         .launch_size =
             (uint32_t)(offsetof(struct ptx_launch, ranges) + ranges * sizeof(struct ptx_range)),
@@ -135,18 +136,13 @@ static void emit_body(struct emitter *emitter) {
     for (const struct symbol *symbol = function->symbols; symbol; symbol = symbol->next)
         if (has_range(symbol))
             emitter->pointers |= UINT64_C(1) << symbol->position;
-    for (uint32_t i = 0; i < function->length; i++) {
-        int64_t id;
-        if (is_counted_barrier(&function->code[i]) &&
-            constant_of(emitter->flow, function->code[i].operands[0], &id))
-            emitter->counted_barriers |= 1U << (id & 15);
-    }
     vector_format(
         emitter->arena, &emitter->declarations,
         ".reg .b64 #a, #b, #e, #x; .reg .b32 #u, #v, #y, #budget; .reg .pred #ok, #on, #q;\n");
     declare_symbols(emitter);
     find_clashes(emitter);
     find_products(emitter);
+    find_barrier_polls(emitter);
     if (function->kernel)
         begin_kernel(emitter);
     else
@@ -165,12 +161,15 @@ void emit_function(struct output *output, struct function *function) {
     for (size_t i = 0; i < review->callees.size / sizeof(struct function *); i++) {
         emit_function(output, callees[i]);
         review->searches |= callees[i]->review->searches;
+        review->flags |= callees[i]->review->flags;
     }
-    output->barriers |= review->counted_barriers;
+    output->barriers |= review->counted_barriers != 0;
     struct emitter emitter = {output->scratch, output, function, .to = &emitter.hot};
     emitter.flow = flow_of(emitter.arena, function);
     emitter.checks = group_accesses(emitter.flow);
     review->searches |= emitter.checks.searches;
+    if (emitter.checks.may_write_variable && output->survey->has_variables)
+        review->flags |= PTX_WRITES_VARIABLES;
     emit_body(&emitter);
     add_heading(&emitter);
     add_expanded(output, emitter.declarations);

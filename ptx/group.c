@@ -182,6 +182,14 @@ static const struct check *add_access(struct grouping *grouping, uint32_t positi
     return check;
 }
 
+static bool may_write_variable(const struct access *access, const struct check *check) {
+    if (!access->write || !(access->spaces & PTX_GLOBAL))
+        return false;
+    const struct symbol *object = check ? check->object : access->base;
+    return (object && object->space == PTX_GLOBAL) ||
+           (check && (check->bound == PTX_BOUND_ANY || check->may_leave));
+}
+
 struct checks group_accesses(struct flow *flow) {
     const struct function *function = flow->function;
     struct grouping grouping = {
@@ -196,8 +204,10 @@ struct checks group_accesses(struct flow *flow) {
             drop_idle_guard(flow, instruction);
             for (struct access *access = instruction->accesses; access; access = access->next) {
                 fix_extent(flow, access);
+                const struct check *check = NULL;
                 if (!is_safe(access))
-                    grouping.checks.of[position] = add_access(&grouping, position, access);
+                    check = grouping.checks.of[position] = add_access(&grouping, position, access);
+                grouping.checks.may_write_variable |= may_write_variable(access, check);
             }
             if (is_op(instruction, "call")) /* it may never return */
                 grouping.opened = 0;

@@ -30,7 +30,7 @@ struct check {
 struct checks {
     const struct check **of; /* by instruction: of its last access, or NULL if that needs none */
     bool searches;           /* one needs the further buffers */
-    bool searches_frames;
+    bool searches_frames, may_write_variable; /* the latter in global memory */
 };
 
 /* Gives each block its list. */

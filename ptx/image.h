@@ -45,13 +45,19 @@ struct ptx_site {
     uint8_t kind, bound, spaces, alignment, argument;
 };
 
+enum ptx_kernel_flag {
+    PTX_LOOPS = 1,
+    PTX_WRITES_VARIABLES = 2, /* so a verdict may leave the module's own half updated */
+};
+
 struct ptx_kernel {
     uint64_t pointers; /* a bit for each parameter that has a range */
     uint32_t name;
     uint32_t refusal;     /* why it is not guarded, and is as it was; 0 if it is guarded */
     uint32_t launch_size; /* of the parameter that it gained */
     uint32_t fixed_shared;
-    uint32_t cap; /* where in the text its limit on registers goes */
+    uint32_t cap;   /* where in the text its limit on registers goes */
+    uint32_t flags; /* of a guarded kernel */
 };
 
 /* The sites follow the kernels, which are sorted by name. Then come the strings and the text. */

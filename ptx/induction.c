@@ -56,7 +56,7 @@ static struct progress progress_of(struct evaluation *evaluation, const struct l
     if (!reg || (reg->bits != 32 && reg->bits != 64))
         return (struct progress){0};
     struct interval offset = interval_constant(evaluation->emitter, 0, reg->bits);
-    for (int i = 0; i < LONGEST_CHAIN && reg && reg->bits == offset.bits; i++) {
+    for (int i = 0; i < LONGEST_CHAIN && reg && reg->bits == offset.bits && !reg->floating; i++) {
         struct source source = source_of(flow, loop, reg, block, position);
         if (source.kind == FROM_HEADER && source.loop == loop)
             return (struct progress){reg, offset};

@@ -2,8 +2,6 @@
  * could wait for ever do not. */
 #include "ptx/emit.h"
 
-enum { BARRIERS = 16 };
-
 static void emit_branch_table(struct emitter *emitter, uint32_t position) {
     const struct block *block = emitter->flow->block_of[position];
     const char *index = spell(emitter->arena, emitter->function->code[position].operands[0]);
@@ -67,21 +65,12 @@ static void emit_call(struct emitter *emitter, uint32_t position) {
 }
 
 /* The card releases a barrier of the whole block when threads leave, but not one with a count. */
-static bool needs_emulation(const struct emitter *emitter, const struct instruction *instruction) {
-    int64_t id;
-    return is_counted_barrier(instruction) ||
-           (instruction->traits & BARRIER && instruction->operand_count == 1 &&
-            constant_of(emitter->flow, instruction->operands[0], &id) && id >= 0 && id < BARRIERS &&
-            emitter->counted_barriers >> id & 1);
-}
-
 static void emit_barrier(struct emitter *emitter, uint32_t position) {
     const struct instruction *instruction = &emitter->function->code[position];
     emit(emitter, "call ust$barrier, (#launch, %u, %s, %s, %d);",
          add_site(emitter, position, (struct ptx_site){.kind = PTX_SITE_POLL}),
          spell(emitter->arena, instruction->operands[0]),
-         instruction->operand_count > 1 ? spell(emitter->arena, instruction->operands[1]) : "0",
-         !modifier(instruction, ".arrive "));
+         spell(emitter->arena, instruction->operands[1]), !modifier(instruction, ".arrive "));
 }
 
 static void emit_replacement(struct emitter *emitter, uint32_t position) {
@@ -103,6 +92,45 @@ static void emit_replacement(struct emitter *emitter, uint32_t position) {
         emit(emitter, "ust$h%u:", past);
 }
 
+/* Marks the barriers that are the first after an mbarrier is set up. Returns whether the block ends
+ * with such a barrier still to come. */
+static bool mark_barriers(struct emitter *emitter, const struct block *block, bool due) {
+    bool sets_up = emitter->function->review->sets_up_mbarrier;
+    for (uint32_t i = block->first; i < block->end; i++) {
+        const struct instruction *at = &emitter->function->code[i];
+        due |= is_mbarrier_init(at) || (sets_up && is_op(at, "call"));
+        /* Other warps may meet it at another instruction, where a poll costs little. */
+        if (at->traits & BARRIER || (is_op(at, "barrier") && modifier(at, ".wait ")))
+            emitter->polls_after[i] |= due || (sets_up && !block->loop);
+        due &= !(at->traits & BARRIER) || at->guard || is_counted_barrier(at);
+    }
+    return due;
+}
+
+void find_barrier_polls(struct emitter *emitter) {
+    const struct flow *flow = emitter->flow;
+    emitter->polls_after = ARENA_ARRAY(emitter->arena, bool, emitter->function->length);
+    if (!emitter->output->survey->sets_up_mbarrier)
+        return;
+    bool *reached = ARENA_ARRAY(emitter->arena, bool, flow->block_count);
+    const struct block **open =
+        ARENA_ARRAY(emitter->arena, const struct block *, 2 * (size_t)flow->block_count);
+    size_t count = 0;
+    reached[0] = !emitter->function->kernel; /* its caller may have set one up */
+    for (uint32_t i = 0; i < flow->ordered_count; i++)
+        open[count++] = flow->ordered[i];
+    while (count) {
+        const struct block *block = open[--count];
+        bool due = mark_barriers(emitter, block, reached[block - flow->blocks]);
+        for (uint32_t k = 0; k < block->successor_count && due; k++) {
+            const struct block *next = block->successors[k];
+            if (!reached[next - flow->blocks])
+                open[count++] = next;
+            reached[next - flow->blocks] = true;
+        }
+    }
+}
+
 void emit_instruction(struct emitter *emitter, uint32_t position) {
     const struct instruction *instruction = &emitter->function->code[position];
     const struct block *block = emitter->flow->block_of[position];
@@ -111,9 +139,11 @@ void emit_instruction(struct emitter *emitter, uint32_t position) {
     if (emitter->last_sum[position])
         note_product(emitter, position);
     if (token_among(instruction->name.first, "call brx trap brkpt ") ||
-        needs_emulation(emitter, instruction)) {
+        is_counted_barrier(instruction)) {
         emit_replacement(emitter, position);
     } else {
+        if (instruction->used_bytes)
+            emit(emitter, ".pragma \"used_bytes_mask %u\";", instruction->used_bytes);
         struct span operands = {0};
         if (instruction->operand_count)
             operands = (struct span){instruction->name.end,
@@ -123,12 +153,7 @@ void emit_instruction(struct emitter *emitter, uint32_t position) {
              is_op(instruction, "bra") ? label_of(emitter, block, block->successors[0])
                                        : spell(emitter->arena, operands));
     }
-    /* The thread that was to set up an mbarrier may have left, and using one that is not can fault.
-     */
-    if (is_op(instruction, "mbarrier") && modifier(instruction, ".init ")) {
-        emitter->polls_at_barrier = true;
-    } else if (instruction->traits & BARRIER && emitter->polls_at_barrier) {
-        emitter->polls_at_barrier = false;
+    if (emitter->polls_after[position]) {
         const char *onward = FORMAT(emitter, "ust$h%u", emitter->labels++);
         emit_poll(emitter, position, onward);
         emit(emitter, "%s:", onward);

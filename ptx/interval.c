@@ -140,7 +140,7 @@ static struct interval of_instruction(struct evaluation *evaluation, uint32_t po
 struct interval interval_of(struct evaluation *evaluation, const struct symbol *reg,
                             const struct block *block, uint32_t position) {
     struct emitter *emitter = evaluation->emitter;
-    if (evaluation->depth == DEEPEST || !spend(emitter->flow, FUEL_PER_VALUE))
+    if (reg->floating || evaluation->depth == DEEPEST || !spend(emitter->flow, FUEL_PER_VALUE))
         return nothing;
     struct source source = source_of(emitter->flow, evaluation->loop, reg, block, position);
     struct interval interval = nothing;

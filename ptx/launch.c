@@ -5,27 +5,36 @@
 
 #include "base/compiler.h"
 
-/* A smaller grid is over within milliseconds unless its threads loop, and loops poll. */
-enum { POLLED_GRID = 1 << 20 };
+/* In a larger grid each block polls as it starts. A thread's loops may take a while before their
+ * first poll, so with loops that is worth its cost sooner. */
+enum { POLLED_GRID = 1 << 20, POLLED_LOOPING_GRID = 1 << 16 };
 
 static struct ptx_range range_of(const struct ptx_buffer *buffer) {
     uint64_t end = buffer->base + buffer->size;
     return (struct ptx_range){buffer->base, end, buffer->writable ? end : buffer->base};
 }
 
-/* An address that was passed by value is held to the buffer that gives it most. */
+/* An address that was passed by value is held to the buffers that it lies in or ends. A range has
+ * one base for reads and writes, so a writable buffer's comes first. */
 static struct ptx_range range_around(const struct ptx_request *request, const void *value) {
     uint64_t address;
     memcpy(&address, value, sizeof address);
-    struct ptx_range best = {0};
+    struct ptx_range all = {.base = UINT64_MAX};
+    uint64_t write_base = UINT64_MAX;
     for (size_t i = 0; i < request->buffer_count; i++) {
         struct ptx_range range = range_of(&request->buffers[i]);
-        if (range.base <= address && address <= range.read_end &&
-            (range.read_end > best.read_end ||
-             (range.read_end == best.read_end && range.write_end > best.write_end)))
-            best = range;
+        if (address < range.base || address > range.read_end)
+            continue;
+        all.base = MIN(all.base, range.base);
+        all.read_end = MAX(all.read_end, range.read_end);
+        if (request->buffers[i].writable) {
+            write_base = MIN(write_base, range.base);
+            all.write_end = MAX(all.write_end, range.write_end);
+        }
     }
-    return best;
+    all.base = all.write_end ? write_base : MIN(all.base, all.read_end);
+    all.write_end = MAX(all.write_end, all.base);
+    return all;
 }
 
 static uint8_t sort_further(struct ptx_range *ranges, const struct ptx_request *request) {
@@ -51,9 +60,10 @@ void ptx_launch_fill(struct ptx_launch *launch, const struct ptx_kernel *kernel,
     launch->verdict = request->verdict;
     launch->ticket = request->ticket;
     launch->fixed_shared = kernel->fixed_shared;
-    launch->entry = request->blocks > POLLED_GRID ? PTX_ENTRY_POLL
-                    : request->follows            ? PTX_ENTRY_FOLLOW
-                                                  : PTX_ENTRY_RUN;
+    uint64_t unpolled = kernel->flags & PTX_LOOPS ? POLLED_LOOPING_GRID : POLLED_GRID;
+    launch->entry = request->blocks > unpolled ? PTX_ENTRY_POLL
+                    : request->follows         ? PTX_ENTRY_FOLLOW
+                                               : PTX_ENTRY_RUN;
     launch->step = request->step;
     launch->own_count = (uint8_t)__builtin_popcountll(kernel->pointers);
 

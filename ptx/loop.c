@@ -16,7 +16,7 @@ enum {
 /* What a loop holds, with the loops inside it. */
 struct contents {
     uint32_t work; /* of one turn, without theirs */
-    bool calls, aligned, whole_warp;
+    bool calls, sleeps, aligned, whole_warp;
     bool leaves; /* a thread can end in it, other than by a check */
     size_t checks;
 };
@@ -45,7 +45,8 @@ static void add_contents(const struct emitter *emitter, const struct loop *loop,
             contents->work = MIN(contents->work + (top ? work_of(at) : 0), MOST_UNPOLLED_WORK);
             contents->calls |= is_op(at, "call");
             contents->leaves |= at->traits & ENDS_BLOCK && !is_op(at, "bra");
-            contents->leaves |= is_counted_barrier(at) || is_op(at, "mbarrier");
+            contents->leaves |= is_counted_barrier(at) || emitter->polls_after[i];
+            contents->sleeps |= at->traits & SLEEPS;
             contents->aligned |= at->traits & ALIGNED;
             contents->whole_warp |= at->accesses && at->accesses->whole_warp;
         }
@@ -168,7 +169,7 @@ static void emit_fast_copy(struct emitter *emitter, struct loop *loop,
     struct plan plan = {evaluation_of(emitter, loop), temporary(emitter, 1), {0}};
     plan.evaluation.if_short = contents->aligned ? NULL : exact;
     struct interval turns = turns_of(&plan.evaluation, loop);
-    bool unpolled = turns.low && !loop->has_inner;
+    bool unpolled = turns.low && !loop->has_inner && !contents->sleeps;
 
     if (unpolled)
         emit(emitter, "setp.lt.and.u32 %s, %s, %u, %s;", plan.passes, turns.span,

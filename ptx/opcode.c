@@ -10,6 +10,26 @@ struct decoding {
     struct instruction *instruction;
 };
 
+/* A sum of products, as inline assembly makes of its constant operands. */
+static bool read_offset(struct span span, int64_t *offset) {
+    int64_t term = 1, factor;
+    for (struct token *at = span.first; at < span.end;) {
+        struct token *end = at + 1 + token_is(at, "-");
+        if (end > span.end || !span_integer((struct span){at, end}, &factor) ||
+            __builtin_mul_overflow(term, factor, &term))
+            return false;
+        if (!token_is(end, "*")) {
+            if (__builtin_add_overflow(*offset, term, offset) || !token_among(end, "+ - ] "))
+                return false;
+            term = 1;
+        }
+        if (end == span.end)
+            return *offset == (int32_t)*offset;
+        at = end + !token_is(end, "-");
+    }
+    return false;
+}
+
 static bool read_address(struct span operand, struct access *access) {
     if (operand.end - operand.first < 3 || !token_is(operand.first, "[") ||
         !token_is(operand.end - 1, "]"))
@@ -26,7 +46,7 @@ static bool read_address(struct span operand, struct access *access) {
             return false;
         inside.first += token_is(inside.first, "+");
     }
-    return span_integer(inside, &access->offset) && access->offset == (int32_t)access->offset;
+    return read_offset(inside, &access->offset);
 }
 
 static enum ptx_space space_of(const struct decoding *decoding) {
@@ -92,6 +112,10 @@ static bool decode_scalar(const struct decoding *decoding) {
                            .write = store || atomic,
                            .size = element_bits(instruction) / 8 *
                                    (vector ? (uint32_t)(vector->text[2] - '0') : 1)};
+    /* The rest of a widened load is in the same page, since it is aligned. */
+    model.alignment = model.size;
+    if (instruction->used_bytes && !model.write)
+        model.size = MIN(model.size, 32 - (uint32_t)__builtin_clz(instruction->used_bytes));
     bool watches = modifier(instruction, ".volatile .relaxed .acquire .mmio ");
     instruction->traits |= model.write || watches ? ORDERED : LOAD;
     if (!store && (atomic || watches) && space_of(decoding) != PTX_SHARED)
@@ -202,7 +226,8 @@ static bool decode_barrier(const struct decoding *decoding) {
     struct instruction *instruction = decoding->instruction;
     if (modifier(instruction, ".warp "))
         return true;
-    instruction->traits |= ALIGNED;
+    if (is_op(instruction, "bar") || modifier(instruction, ".aligned "))
+        instruction->traits |= ALIGNED;
     if (modifier(instruction, ".cluster "))
         return true;
     instruction->traits |= BARRIER;

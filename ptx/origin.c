@@ -3,7 +3,7 @@
 
 #include "ptx/contract.h"
 
-enum { MOST_PASSES = 24, SMALL_MASK = 0xffff };
+enum { MOST_PASSES = 24, SMALL_MASK = 0xffff, LEAST_BUILDING_SHIFT = 15 };
 
 static const struct origin unknown = {ORIGIN_MANY, .far = true, .loaded = true};
 
@@ -28,7 +28,8 @@ static struct origin join(struct origin a, struct origin b) {
     bool same = a.kind == b.kind && a.symbol == b.symbol && a.argument == b.argument;
     return (struct origin){
         same ? a.kind : ORIGIN_MANY, same ? a.symbol : NULL, a.argument && b.argument,
-        a.certain || b.certain,      a.far || b.far,         a.loaded || b.loaded};
+        a.certain || b.certain,      a.far || b.far,         a.loaded || b.loaded,
+        a.built || b.built};
 }
 
 static struct origin as_number(struct origin a) {
@@ -50,8 +51,11 @@ static struct origin sum(struct origin a, struct origin b) {
         else
             result = (struct origin){ORIGIN_MANY, .certain = a.certain};
     }
-    result.far = far;
-    result.loaded = loaded;
+    /* The number may be the address, and the argument only an offset. */
+    result.built = a.built || b.built;
+    bool swapped = result.built && result.argument && !result.certain;
+    result.far = far || swapped;
+    result.loaded = loaded || swapped;
     return result;
 }
 
@@ -113,6 +117,10 @@ static struct origin of_result(const struct origin *origins, const struct instru
     if (count > 2 && token_among(name, "mul mad div rem ") &&
         !span_integer(operands[1], &literal) && !span_integer(operands[2], &literal))
         result.far = false;
+    result.built =
+        bits == 64 && (token_among(name, "shr bfi bfe ") ||
+                       (token_is(name, "shl") && count > 2 && span_integer(operands[2], &literal) &&
+                        literal >= LEAST_BUILDING_SHIFT));
     return sum(result, token_is(name, "mad") ? c : as_number(c));
 }
 
@@ -127,7 +135,8 @@ static bool refine(struct origin *origins, const struct instruction *instruction
         struct origin now = origins[reg->id] =
             join(old, of_result(origins, instruction, reg->bits));
         changed |= now.kind != old.kind || now.certain != old.certain || now.far != old.far ||
-                   now.loaded != old.loaded || now.argument != old.argument;
+                   now.loaded != old.loaded || now.argument != old.argument ||
+                   now.built != old.built;
     }
     return changed;
 }

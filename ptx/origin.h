@@ -13,6 +13,7 @@ struct origin {
     bool certain;  /* it is an address, and not just 64 bits wide */
     bool far;      /* an unknown 64-bit number went into it */
     bool loaded;   /* and that came from memory, unscaled, as an address could */
+    bool built;    /* shifts went into it that could have made an address out of numbers */
 };
 
 /* Whether a kernel's parameter could be a pointer, and so has a range. */

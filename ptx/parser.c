@@ -7,6 +7,8 @@ static void parse_heading(struct parser *parser, struct vector *dropped) {
         parser_fail(parser, "it is not PTX, which begins with .version");
     module->version = advance(parser);
     expect(parser, ".target");
+    if (token_among(parser->at, "sm_10 sm_11 sm_12 sm_13 sm_20 sm_21 "))
+        parser_fail(parser, "its target is older than sm_30");
     module->before_volta = token_among(
         advance(parser), "sm_30 sm_32 sm_35 sm_37 sm_50 sm_52 sm_53 sm_60 sm_61 sm_62 ");
     while (take(parser, ","))

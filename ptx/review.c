@@ -2,9 +2,10 @@
 #include "ptx/review.h"
 
 #include "ptx/contract.h"
+#include "ptx/flow.h"
 #include "ptx/support.h"
 
-enum { LONGEST_QUOTE = 100 };
+enum { LONGEST_QUOTE = 100, BARRIERS = 16, TARGETS_PER_TOKEN = 4 };
 enum { PARAMETER_BYTES = 32764, OLD_PARAMETER_BYTES = 4096, FIXED_SHARED_BYTES = 48 << 10 };
 
 static struct span inside(struct span list) {
@@ -60,15 +61,33 @@ static void note_pointers(const struct instruction *instruction) {
             token->symbol->function->address_taken = true;
 }
 
+static bool begins_with(const struct token *token, const char *text) {
+    return token->length >= strlen(text) && memcmp(token->text, text, strlen(text)) == 0;
+}
+
+/* The guards raise the module's version, and from PTX 6.4 on these need .sync. */
+static bool is_withdrawn(const struct module *module, const struct instruction *instruction) {
+    return !module->before_volta && (is_op(instruction, "shfl") || is_op(instruction, "vote")) &&
+           !modifier(instruction, ".sync ");
+}
+
 struct survey *survey_module(struct module *module) {
     struct survey *survey = ARENA_NEW(module->arena, struct survey);
     *survey = (struct survey){module, .shared_alignment = 1, .dynamic_alignment = 16};
     note_alignments(survey, module->variables);
     for (struct function *function = module->functions; function; function = function->next) {
         note_alignments(survey, function->symbols);
-        for (uint32_t i = 0; i < function->length; i++)
+        for (uint32_t i = 0; i < function->length; i++) {
             note_pointers(&function->code[i]);
+            survey->sets_up_mbarrier |= is_mbarrier_init(&function->code[i]);
+            if (is_withdrawn(module, &function->code[i]))
+                arena_fail(module->arena, "it has shfl or vote without .sync, for sm_70 or later");
+        }
     }
+    for (const struct symbol *variable = module->variables; variable; variable = variable->next)
+        survey->has_variables |= variable->space == PTX_GLOBAL &&
+                                 !begins_with(variable->name, "$str") &&
+                                 !begins_with(variable->name, "__unnamed_");
     for (struct function *function = module->functions; function; function = function->next)
         if (function->address_taken && !function->kernel &&
             survey->pointed_to_count++ < MAX_POINTED_TO)
@@ -96,15 +115,18 @@ static const char *review_callee(const struct survey *survey, struct review *cal
     struct arena *arena = survey->module->arena;
     if (!callee->defined || callee->kernel)
         return refuse_symbol(arena, "it calls the external function", callee->symbol);
-    const struct review *called =
-        depth < MAX_CALL_DEPTH ? review_at(survey, callee, depth + 1) : NULL;
+    struct review *called = depth < MAX_CALL_DEPTH ? review_at(survey, callee, depth + 1) : NULL;
     if (!called || called->depth >= MAX_CALL_DEPTH)
         return "its calls are nested more than 64 deep";
     if (called->under_way)
         return refuse_symbol(arena, "its stack has no bound: there is recursion through",
                              callee->symbol);
     caller->depth = MAX(caller->depth, called->depth + 1);
-    caller->fixed_shared = MIN(caller->fixed_shared + called->fixed_shared, UINT32_MAX);
+    if (called->counted_by != caller)
+        caller->fixed_shared = MIN(caller->fixed_shared + called->fixed_shared, UINT32_MAX);
+    called->counted_by = caller;
+    caller->sets_up_mbarrier |= called->sets_up_mbarrier;
+    caller->whole_barriers |= called->whole_barriers;
     caller->counted_barriers |= called->counted_barriers;
     vector_add(arena, &caller->callees, &callee, sizeof(struct function *));
     return called->refusal;
@@ -169,6 +191,9 @@ static const char *review_names(const struct survey *survey, struct review *revi
             (token->kind == TOKEN_NAME && !symbol && *token->text != '%' &&
              !token_among(token, "_ WARP_SZ ")))
             return refuse(arena, "it names the undeclared", (struct span){token, token + 1});
+        if (!symbol && (begins_with(token, "%envreg") || begins_with(token, "%reserved_smem")))
+            return refuse(arena, "it reaches the driver's own memory through",
+                          (struct span){token, token + 1});
         if (!symbol || symbol->kind != SYMBOL_VARIABLE)
             continue;
         if (symbol->external && symbol->space != PTX_SHARED)
@@ -181,6 +206,37 @@ static const char *review_names(const struct survey *survey, struct review *revi
         }
     }
     return NULL;
+}
+
+/* Each brx.idx gets its own copy of its table. */
+static bool repeats_tables(const struct function *function) {
+    ptrdiff_t left = TARGETS_PER_TOKEN * (function->whole.end - function->whole.first);
+    for (uint32_t i = 0; i < function->length; i++) {
+        if (is_op(&function->code[i], "brx")) {
+            struct span table = function->code[i].operands[1].first->symbol->rest;
+            left -= (table.end - table.first + 1) / 2;
+        }
+    }
+    return left < 0;
+}
+
+static void note_barriers(struct arena *arena, const struct function *function) {
+    struct review *review = function->review;
+    const struct flow *flow = NULL;
+    for (uint32_t i = 0; i < function->length; i++) {
+        const struct instruction *at = &function->code[i];
+        if (!(at->traits & BARRIER))
+            continue;
+        struct span operand = at->operands[modifier(at, ".red ") ? 1 : 0];
+        int64_t id;
+        bool known = span_integer(operand, &id);
+        if (!known) {
+            flow = flow ? flow : flow_of(arena, function);
+            known = constant_of(flow, operand, &id);
+        }
+        *(is_counted_barrier(at) ? &review->counted_barriers : &review->whole_barriers) |=
+            known ? 1U << (id & (BARRIERS - 1)) : UINT32_MAX;
+    }
 }
 
 static const char *review_code(const struct survey *survey, struct function *function,
@@ -202,13 +258,20 @@ static const char *review_code(const struct survey *survey, struct function *fun
         if (!decode_instruction(arena, function, at) || !is_well_formed(at) ||
             strays_from_parameter(at->accesses))
             return refuse(arena, "there is no guard for the instruction", at->name);
-        review->counted_barriers |= is_counted_barrier(at);
+        if (at->traits & BARRIER && survey->module->before_volta)
+            at->traits |= ALIGNED;
+        review->sets_up_mbarrier |= is_mbarrier_init(at);
         refusal = review_names(survey, review, at);
     }
     for (uint32_t i = 0; i < function->length && !refusal; i++)
         if (is_op(&function->code[i], "call"))
             refusal = review_call(survey, review, &function->code[i], depth);
-    return refusal;
+    if (refusal)
+        return refusal;
+    if (repeats_tables(function))
+        return "too many of its brx.idx share a long table";
+    note_barriers(arena, function);
+    return NULL;
 }
 
 static struct review *review_at(const struct survey *survey, struct function *function,
@@ -234,6 +297,9 @@ const char *review_kernel(const struct survey *survey, struct function *kernel) 
                 symbol->size + symbol->alignment + (symbol->size == 8) * sizeof(struct ptx_range);
     if (parameters > (survey->module->before_volta ? OLD_PARAMETER_BYTES : PARAMETER_BYTES))
         return "its parameters leave no room for the guards' own";
+    /* Those with a count are replaced, and would never meet those that are left to the card. */
+    if (review->counted_barriers & review->whole_barriers)
+        return "it may use one barrier both with a thread count and without";
     if (review->counted_barriers && review->fixed_shared + BARRIER_BYTES > FIXED_SHARED_BYTES)
         return "its shared memory leaves no room for the guards' barriers";
     return NULL;

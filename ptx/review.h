@@ -11,9 +11,12 @@ struct review {
     bool under_way;
     unsigned depth;        /* of the calls beneath it */
     struct vector callees; /* of struct function * */
-    /* These include its callees. The emitter sets `searches`. */
+    /* These include its callees. The emitter sets `searches` and `flags`. */
     uint64_t fixed_shared;
-    bool counted_barriers, searches, emitted;
+    uint32_t counted_barriers, whole_barriers; /* a bit for each that may be used so */
+    uint32_t flags;
+    bool sets_up_mbarrier, searches, emitted;
+    const struct review *counted_by; /* the last caller to count its shared memory */
 };
 
 /* What holds for the whole module. */
@@ -22,6 +25,7 @@ struct survey {
     struct function *pointed_to[MAX_POINTED_TO];
     size_t pointed_to_count; /* may be more than fit */
     uint32_t shared_alignment, dynamic_alignment;
+    bool sets_up_mbarrier, has_variables; /* the latter in global memory, other than strings */
 };
 
 struct call {
@@ -38,6 +42,10 @@ struct call read_call(const struct instruction *instruction);
 
 static inline bool is_counted_barrier(const struct instruction *instruction) {
     return instruction->traits & BARRIER && instruction->operand_count == 2;
+}
+
+static inline bool is_mbarrier_init(const struct instruction *instruction) {
+    return is_op(instruction, "mbarrier") && modifier(instruction, ".init ");
 }
 
 #endif

@@ -40,6 +40,7 @@ struct symbol {
 struct instruction {
     struct symbol *label; /* if it is only that */
     bool no_unroll;       /* if it is only that pragma */
+    uint32_t used_bytes;  /* a mask, if the compiler has widened this load */
     struct token *guard;
     bool negated;
     struct span name; /* the opcode and its modifiers */

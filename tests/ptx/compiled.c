@@ -180,6 +180,17 @@ Test(compiled, ptxas_takes_what_was_written_for_an_old_card) {
     free(image);
 }
 
+Test(compiled, ptxas_takes_a_counter_in_a_float_register_and_variables_of_any_name) {
+    struct ptx_image *image = rewrite(
+        HEADING ".const .u32 SHARED, JUDGE; .entry k(.param .u64 p) { .reg .b64 a; .reg .f32 f;\n"
+                ".reg .b32 r, s; .reg .pred q; ld.param.u64 a, [p]; ld.f32 f, [a];\n"
+                "again: st.global.f32 [a], f; mov.b32 r, f; add.s32 s, r, 1; mov.b32 f, s;\n"
+                "setp.lt.s32 q, s, 1000; @q bra again; }");
+    cr_expect_null(refusal_of(image, "k"));
+    assemble(ptx_image_text(image));
+    free(image);
+}
+
 Test(compiled, the_benchmarks_kernels_spill_nothing_and_one_can_be_fitted_to_a_larger_block) {
     struct ptx_image *image = rewrite_built("guard_kernels.ptx");
     cr_expect_eq(image->kernel_count, 14);

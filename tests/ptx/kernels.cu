@@ -2,6 +2,7 @@
  * buffers of `n` words. It is right while `bad` is 0, and otherwise makes the fault in its name.
  */
 #include <assert.h>
+#include <cooperative_groups.h>
 #include <cuda_fp16.h>
 #include <cuda_pipeline.h>
 #include <mma.h>
@@ -88,6 +89,43 @@ KERNEL(bounds_dynamic_shared) {
     dynamic[threadIdx.x + bad] = in[THREAD];
     __syncthreads();
     out[THREAD] = dynamic[127 - threadIdx.x];
+}
+
+/* nvcc reads the three words with one load of four. */
+KERNEL(bounds_widened_load) {
+    __shared__ __align__(16) int three[3];
+    if (threadIdx.x < 3)
+        three[threadIdx.x] = in[THREAD];
+    __syncthreads();
+    const int *at = (const int *)__builtin_assume_aligned(in + 4 * threadIdx.x + CULPRIT * n, 16);
+    out[THREAD] = three[0] + three[1] + three[2] + at[0] + at[1] + at[2];
+}
+
+KERNEL(bounds_cooperative_groups) {
+    using cooperative_groups::thread_block;
+    __shared__ int tile[128];
+    int sum = 0;
+    for (int i = 0; i < n / 512; i++) {
+        tile[threadIdx.x] = in[512 * i + THREAD + CULPRIT * n];
+        thread_block::sync();
+        sum += __shfl_xor_sync(~0U, tile[127 - thread_block::thread_rank()], 1) % 1000;
+        thread_block::sync();
+    }
+    out[THREAD] = sum;
+}
+
+/* Lane 0 meets the others from another instruction, in a loop. */
+KERNEL(bounds_unaligned_barrier) {
+    if (threadIdx.x % 32) {
+        asm volatile("barrier.sync 0; barrier.sync 0; barrier.sync 0; barrier.sync 0;" ::
+                         : "memory");
+        return;
+    }
+#pragma unroll 1
+    for (int i = 0; i < min(n, 4); i++) {
+        out[THREAD + i + bad * n] = i + 1;
+        asm volatile("barrier.sync 0;" ::: "memory");
+    }
 }
 
 KERNEL(bounds_local) {

@@ -143,6 +143,133 @@ Test(written, an_access_that_its_predicate_turns_off_is_no_fault_even_in_a_loop)
     rig_close(rig);
 }
 
+static size_t count_in_kernel(const char *text, const char *words) {
+    struct ptx_image *image = rewrite(text);
+    cr_assert_null(refusal_of(image, "k"));
+    size_t count = 0;
+    for (const char *at = strstr(ptx_image_text(image), ".entry k"); (at = strstr(at, words)); at++)
+        count++;
+    free(image);
+    return count;
+}
+
+#define COUNTED(body) \
+    KERNEL("again: " body " add.s32 %a, %a, 1; setp.lt.s32 %p0, %a, %n; @%p0 bra again;")
+
+Test(written, a_warp_votes_as_a_whole_only_before_a_barrier_that_it_must_reach_as_a_whole) {
+    cr_expect_eq(count_in_kernel(COUNTED(STORE_AT_N "bar.sync 0;"), "v, -1"), 1);
+    cr_expect_eq(count_in_kernel(COUNTED(STORE_AT_N "barrier.sync 0;"), "v, -1"), 0);
+}
+
+Test(written, a_counted_loop_that_sleeps_has_no_copy_without_polls) {
+    cr_expect_eq(count_in_kernel(COUNTED("nanosleep.u32 1000000;"), "nanosleep"), 1);
+}
+
+Test(written, the_first_barrier_after_an_mbarrier_is_set_up_polls_wherever_it_is_laid_out) {
+    const char *text = KERNEL("bra set; go: bar.sync 0; bar.sync 0; bra go;\n"
+                              "set: mbarrier.init.shared.b64 [%n], 32; bra go;");
+    cr_expect_eq(count_in_kernel(text, "bar.sync 0;\ncall (%ust$u), ust$poll"), 1);
+    text = HEADING ".func set() { mbarrier.init.shared.b64 [0], 32; }\n"
+                   ".entry k() { call set; go: bar.sync 0; bra go; }";
+    cr_expect_eq(count_in_kernel(text, "bar.sync 0;\ncall (%ust$u), ust$poll"), 1);
+}
+
+Test(written, a_large_grid_of_short_loops_can_be_stopped) {
+    struct rig *rig = rig_open(COUNTED(""));
+    rig->request.blocks = 1 << 17;
+    rig->lane.looked = 1 << 30; /* long ago */
+    rig->verdict.stop = rig->request.ticket + 1;
+    cr_expect(gets_verdict(rig, "k", 5, 0, 0));
+    rig_close(rig);
+}
+
+Test(written, a_widened_load_is_held_to_the_bytes_that_are_used_and_to_its_whole_alignment) {
+    struct rig *rig =
+        rig_open(KERNEL("mad.wide.s32 %d0, %n, 4, %in; .pragma \"used_bytes_mask 4095\";\n"
+                        "ld.global.v4.u32 {%r0, %r1, %r2, %r3}, [%d0];"));
+    cr_expect_not(gets_verdict(rig, "k", 4, 0, 0));
+    cr_assert(gets_verdict(rig, "k", 3, 0, 0));
+    cr_expect_eq(rig->fault.kind, PTX_FAULT_MISALIGNED);
+    rig->buffers[0].size = 27;
+    cr_assert(gets_verdict(rig, "k", 4, 0, 0));
+    cr_expect(rig->fault.kind == PTX_FAULT_BOUNDS && rig->fault.size == 12);
+    rig_close(rig);
+}
+
+Test(written, an_offset_may_be_a_sum_of_products) {
+    struct rig *rig =
+        rig_open(KERNEL("mad.wide.s32 %d0, %n, 4, %out; st.global.u32 [%d0+3*4-2*4+4], 1;"));
+    cr_assert(gets_verdict(rig, "k", WORDS - 2, 0, 0));
+    cr_expect_eq(rig->fault.offset, sizeof rig->in);
+    rig_close(rig);
+}
+
+Test(written, an_address_that_is_made_by_shifts_is_not_held_to_the_argument_added_to_it) {
+    struct rig *rig =
+        rig_open(KERNEL("cvt.u64.u32 %d0, %n; shl.b64 %d1, %d0, 32; add.s64 %d2, %d1, %in;\n"
+                        "ld.global.u32 %r0, [%d2];"));
+    rig->buffers[rig->buffer_count++] =
+        (struct ptx_buffer){IN + (UINT64_C(1) << 32), 4, PTX_NO_ARGUMENT, false};
+    cr_expect_not(gets_verdict(rig, "k", 1, 0, 0));
+    cr_expect(gets_verdict(rig, "k", 2, 0, 0));
+    rig_close(rig);
+}
+
+Test(written, an_end_passed_by_value_reaches_back_though_another_buffer_begins_there) {
+    struct rig *rig = rig_open(KERNEL(STORE_AT_N));
+    rig->buffers[1].argument = PTX_NO_ARGUMENT;
+    rig->buffers[rig->buffer_count++] = (struct ptx_buffer){OUT - 8, 8, PTX_NO_ARGUMENT, true};
+    cr_expect_not(gets_verdict(rig, "k", -2, 0, 0));
+    cr_expect(gets_verdict(rig, "k", -3, 0, 0));
+    rig->buffers[2].writable = false;
+    cr_expect(gets_verdict(rig, "k", -1, 0, 0));
+    rig_close(rig);
+}
+
+Test(written, a_kernel_says_whether_it_may_write_a_variable_of_its_module) {
+    static const struct {
+        const char *variable, *body;
+        bool writes;
+    } modules[] = {
+        {"v", "st.global.u32 [d], 1;", false},
+        {"v", "ld.global.u32 r, [v];", false},
+        {"v", "atom.global.inc.u32 r, [v], 9;", true},
+        {"v", "call follows;", true},
+        {"$str", "call follows;", false},
+    };
+    for (size_t i = 0; i < LENGTH(modules); i++) {
+        char *text;
+        cr_assert_gt(asprintf(&text,
+                              HEADING ".global .u32 %s; .func follows() { .reg .b64 d;\n"
+                                      "ld.u64 d, [d]; st.u32 [d], 1; } .entry k(.param .u64 p) {\n"
+                                      ".reg .b32 r; .reg .b64 d; ld.param.u64 d, [p]; %s }",
+                              modules[i].variable, modules[i].body),
+                     0);
+        struct ptx_image *image = rewrite(text);
+        cr_expect_null(refusal_of(image, "k"));
+        cr_expect_eq(!!(image->kernels->flags & PTX_WRITES_VARIABLES), modules[i].writes, "%zu", i);
+        free(image), free(text);
+    }
+}
+
+Test(written, shared_memory_counts_once_however_often_its_function_is_called) {
+    struct ptx_image *image =
+        rewrite(HEADING ".shared .b32 tile[4096]; .func f() { st.shared.u32 [tile], 1; }\n"
+                        ".entry k() { call f; call f; call f; }");
+    cr_expect_eq(image->kernels->fixed_shared, 16384);
+    free(image);
+}
+
+#define TEN(text) text text text text text text text text text text
+
+Test(written, jumps_that_would_each_copy_one_long_table_are_refused) {
+    struct ptx_image *image =
+        rewrite(KERNEL("t: .branchtargets " TEN(TEN("a, ")) "a; a: " TEN(TEN("brx.idx %n, t;"))));
+    const char *refusal = refusal_of(image, "k");
+    cr_expect(refusal && strstr(refusal, "brx.idx"));
+    free(image);
+}
+
 Test(written, a_kernel_that_cannot_be_guarded_says_why_and_stays_as_it_was) {
     static const struct {
         const char *body, *words;
@@ -153,7 +280,11 @@ Test(written, a_kernel_that_cannot_be_guarded_says_why_and_stays_as_it_was) {
         {"cp.async.bulk.global.shared::cta.bulk_group [d], [r], 16;", "cp.async.bulk"},
         {"wgmma.fence.sync.aligned;", "wgmma.fence"},
         {"teleport.u32 r, [d];", "teleport.u32"},
-        {"ld.global.u32 r, [d+2*4];", "ld.global.u32"},
+        {"ld.global.u32 r, [d+(2<<2)];", "ld.global.u32"},
+        {"mov.u32 r, %envreg2;", "%envreg2"},
+        {"mov.u32 r, %reserved_smem_offset_1;", "%reserved_smem_offset_1"},
+        {"bar.sync 1; call arrives;", "with a thread count and without"},
+        {"mov.u32 r, %tid.y; bar.sync r, 64; bar.sync 0;", "with a thread count and without"},
         {"alloca.u64 d, 16;", "alloca"},
         {"call elsewhere;", "external function elsewhere"},
         {"call again;", "recursion through again"},
@@ -169,7 +300,8 @@ Test(written, a_kernel_that_cannot_be_guarded_says_why_and_stays_as_it_was) {
                      HEADING
                      ".extern .func elsewhere(); .extern .global .u32 theirs;\n"
                      ".func again() { call again; } .func samples() { suld.b.1d.b32.trap; }\n"
-                     "%s .entry fine() { ret; }",
+                     ".func arrives() { bar.arrive 1, 64; }\n"
+                     "%s .entry fine() { .reg .b32 r; mov.b32 r, 2; bar.sync r; call arrives; }",
                      kernel),
             0);
         struct ptx_image *image = rewrite(text);
@@ -198,6 +330,8 @@ Test(written, text_that_is_not_ptx_or_is_past_a_limit_is_refused_with_its_line) 
         {HEADING ".global .u32 a[1000000][1000000];", "larger than 1 TiB"},
         {HEADING ".entry k() {{{{{{{{{{{{{{{{{{{{{{{{{{{{{{{{{", "nested more than 32 deep"},
         {HEADING ".entry k() { .reg .b32 a, a; }", "declared twice"},
+        {".version 3.2 .target sm_20", "older than sm_30"},
+        {HEADING ".entry k() { .reg .b32 a; shfl.down.b32 a, a, 1, 31; }", "without .sync"},
     };
     for (size_t i = 0; i < LENGTH(texts); i++)
         expect_not_ptx(texts[i][0], strlen(texts[i][0]), texts[i][1]);
