@@ -1,4 +1,4 @@
-/* A completion's strings lie behind it in its envelope. */
+/* A completion's fault and strings lie behind it in its envelope. */
 #include "gpu/job/completion.h"
 
 #include <string.h>
@@ -22,8 +22,8 @@ ust_status completion_create(ust_system *system, ust_address address, size_t roo
     *completion = NULL;
     if (!address.actor.system)
         return UST_OK;
-    struct envelope *envelope = envelope_create(system, address.actor.id, UST_MSG_COMPLETION,
-                                                sizeof(ust_completion) + NAME_SIZE + room);
+    size_t size = sizeof(ust_completion) + sizeof(ust_fault) + NAME_SIZE + room;
+    struct envelope *envelope = envelope_create(system, address.actor.id, UST_MSG_COMPLETION, size);
     if (!envelope)
         return UST_E_NO_MEMORY;
     envelope->tag = address.tag;
@@ -34,7 +34,7 @@ ust_status completion_create(ust_system *system, ust_address address, size_t roo
 
 static const char *append(char **cursor, const char *end, const char *text) {
     char *start = *cursor;
-    if (!text || !*text || start == end)
+    if (!text || !*text || start >= end)
         return "";
     text_from_worker(start, (size_t)(end - start), text, SIZE_MAX);
     *cursor += strlen(start) + 1;

@@ -14,8 +14,7 @@ ust_status address_check(ust_system *system, ust_address address);
 /* The incarnation that mail to `actor` is bound to: the caller's if it is the caller, else any. */
 uint32_t incarnation_for(ust_system *system, ust_actor actor);
 
-/* With `room` bytes for `kernel`, `detail` and `fault`. `*completion` is NULL if the address is
- * nowhere. */
+/* With `room` bytes for its strings. `*completion` is NULL if the address is nowhere. */
 ust_status completion_create(ust_system *system, ust_address address, size_t room,
                              struct envelope **completion);
 /* Copies `result` with as much of its strings, which may be NULL, as fits. It may be filled again.

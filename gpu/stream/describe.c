@@ -24,7 +24,7 @@ size_t describe_room(struct job *job) {
         size_t length = strlen(use->resource->name);
         longest = MAX(longest, length);
     }
-    return longest + LAUNCHES_SIZE + CAUSE_SIZE + sizeof(ust_fault);
+    return longest + LAUNCHES_SIZE + CAUSE_SIZE;
 }
 
 /* Each launch in the text follows a space, and is followed by one or by the end. */

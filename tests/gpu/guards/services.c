@@ -55,13 +55,29 @@ static uint64_t offer_offence(const struct offence *offence) {
     return latest_tag();
 }
 
-DEVICE_TEST(a_pool_passes_on_a_guarded_fault_and_tries_no_other_member) {
+static void open_guarded_pool(void) {
     open_pool(2, UST_DEVICE_POOL(.ordinals = (uint32_t[2]){0}, .placement = UST_ROUND_ROBIN,
                                  .device = UST_DEVICE(.guard = UST_GUARD_ALWAYS)));
     struct image image = offences_image();
     assert_ok(ust_device_pool_module_load(pool, image.bytes, image.size, UST_NOWHERE, &module));
     assert_ok(ust_device_pool_kernel_find(pool, module, "offend", fresh_address(), &offender));
     assert_done(latest_tag());
+}
+
+DEVICE_TEST(a_pool_takes_the_guarded_faults_of_jobs_that_have_no_address) {
+    enum { FAULTS = 50 };
+    open_guarded_pool();
+    for (int i = 0; i < FAULTS; i++)
+        assert_ok(ust_device_pool_submit(
+            pool, UST_JOB(UST_STEPS(STEP(0, .verb = DO_ASSERT, .value = 13)), NOTE_IN_SCRATCH),
+            UST_NOWHERE));
+    assert_ok(ust_device_pool_after_all(pool, fresh_address()));
+    assert_done(latest_tag());
+    expect_number(info_of(0).contained + info_of(1).contained, FAULTS);
+}
+
+DEVICE_TEST(a_pool_passes_on_a_guarded_fault_and_tries_no_other_member) {
+    open_guarded_pool();
     ust_buffer word = pool_word(UST_MEMORY_HOST, 0);
     ust_buffer table = pool_buffer(UST_MEMORY_HOST, sizeof(uint64_t));
     for (uint32_t i = 1; i <= 2; i++) {
