@@ -50,9 +50,12 @@ void poison_submit(const struct rig *rig, struct dose dose, size_t stream) {
     BENCH_MUST(ust_submit(rig->device, rig->streams[stream], job, dose.address));
 }
 
+/* A hang beside another long job cannot be told from a job that this has held up. */
 static bool was_contained(enum poison poison, const ust_completion *completion) {
-    return completion->blame == UST_BLAME_GUILTY && completion->attempts == 1 &&
-           completion->fault && completion->fault->kind == poisons[poison].caught_as;
+    bool is_blamed = completion->blame == UST_BLAME_GUILTY ||
+                     (poison == POISON_HANG && completion->blame == UST_BLAME_UNKNOWN);
+    return is_blamed && completion->attempts == 1 && completion->fault &&
+           completion->fault->kind == poisons[poison].caught_as;
 }
 
 bool poison_was_blamed(const struct rig *rig, enum poison poison,

@@ -6,6 +6,9 @@
 
 #define LEAST_PATIENCE UST_SECONDS(60) /* with a worker that does not start, answer or claim */
 #define LOOP_IS_RECENT UST_MS(250)
+#define LONGEST_REPORT                                                        \
+    UST_SECONDS(1) /* past a deadline, since it brings the facts of a verdict \
+                    */
 #define MOST_LATENESS UST_MS(20)
 #define STOP_PATIENCE UST_MS(10) /* the program may be stopped next */
 #define LONGEST_THAW UST_SECONDS(1)
@@ -97,6 +100,22 @@ static bool is_isolated(const struct job *job) {
     return job->state == JOB_ISOLATED || job->alone;
 }
 
+/* Whether one other job has run for so much of the first job's time, from `start`, that it may have
+ * kept that off the card. Short jobs take turns with it, however many they are. */
+static bool was_crowded(struct device_actor *device, struct lane *lane, ust_duration start,
+                        ust_duration now) {
+    enum { SHARE = 8 }; /* this fraction of its deadline */
+    const struct job *job = job_of(lane->jobs.first);
+    if (!lane->has_guarded || is_isolated(job))
+        return false;
+    EACH_WORKER (worker, device)
+        EACH_BIT (index, worker_is_live(worker) ? worker->lanes.busy : 0)
+            if (&worker->lanes.at[index] != lane && claims(worker, index) &&
+                MIN(now - start, now - head_start(worker, index, now)) >= job->deadline / SHARE)
+                lane->crowded_at = now;
+    return lane->crowded_at > start;
+}
+
 static bool loop_is_recent(const struct worker *worker, ust_duration now) {
     return now - worker->lanes.channel->looped_at < LOOP_IS_RECENT;
 }
@@ -126,14 +145,18 @@ static void condemn_overdue(struct device_actor *device, struct worker *worker,
 /* `*presumed` becomes the incident of an isolated job that is now taken for the culprit. */
 static ust_duration check_head(struct device_actor *device, struct worker *worker,
                                struct stream *stream, ust_duration now, uint64_t *presumed) {
-    const struct lane *lane = &worker->lanes.at[stream->lane];
+    struct lane *lane = &worker->lanes.at[stream->lane];
     struct job *job = job_of(lane->jobs.first);
     uint64_t claimed = claims(worker, stream->lane);
     bool has_finished = worker->lanes.channel->counters[stream->lane].finished != lane->finished;
-    ust_duration time = now - device->frozen;
-    if (!has_finished && stop_watch(&worker->lanes, stream->lane, time))
-        worker->lanes.at[stream->lane].clock_from = now; /* each guarded member gets its own time */
-    if (!has_finished && !stop_cancelled(&worker->lanes, stream->lane, time)) {
+    struct head head = {.channel = worker->lanes.channel,
+                        .lane = lane,
+                        .time = now - device->frozen,
+                        .is_claimed = claimed != 0,
+                        .has_older = has_older(worker, lane)};
+    if (!has_finished && stop_watch(&head))
+        lane->clock_from = now; /* each guarded member gets its own time */
+    if (!has_finished && !stop_cancelled(&head)) {
         struct failure failure;
         failure_say(&failure, UST_E_WORKER_LOST, "the worker was killed to cancel a job");
         worker_condemn(device, worker, LOSS_CANCEL, &failure);
@@ -150,19 +173,26 @@ static ust_duration check_head(struct device_actor *device, struct worker *worke
             worker_condemn_for(device, worker, "it takes no more jobs");
         return now + MAX(MIN(job->deadline, BUSY_TICK), CLAIM_TICK);
     }
-    if (has_older(worker, lane))
-        return now + MAX(MIN(job->deadline, BUSY_TICK), CLAIM_TICK);
     ust_duration start = head_start(worker, stream->lane, now);
     ust_duration due = clock_add(start, job->deadline);
+    head.was_crowded = was_crowded(device, lane, start, now);
+    if (head.has_older) {
+        if (!has_finished && now >= due)
+            stop_overdue_beside_older(&head);
+        return now + MAX(MIN(job->deadline, BUSY_TICK), CLAIM_TICK);
+    }
     if (is_isolated(job) &&
         shares_card(device, worker, start)) /* it gets half of the time slices */
         due = clock_add(due, job->deadline);
     if (has_finished) { /* and the worker's report may be late */
-        if ((now >= due || !loop_is_recent(worker, now)) &&
+        if ((now - due >= (lane->has_guarded ? LONGEST_REPORT : 0) ||
+             !loop_is_recent(worker, now)) &&
             lane_collect(stream, &worker->lanes, true))
             stream->wakes |= WAKE_STREAMS;
-    } else if (now >= due) {
-        if (stop_overdue(&worker->lanes, stream->lane, time))
+        return MAX(due, now + CLAIM_TICK);
+    }
+    if (now >= due) {
+        if (stop_overdue(&head))
             return now + CLAIM_TICK;
         condemn_overdue(device, worker, lane, start, due);
     } else if (job->state == JOB_ISOLATED && device->presumed != job->wire->number) {

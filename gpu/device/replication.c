@@ -292,6 +292,9 @@ void replication_on_response(struct device_actor *device, struct worker *worker,
             let_go(device, resource, worker->lanes.bit);
     } else if (response->error.status) {
         on_refusal(device, worker, resource, response);
+    } else if (resource->kind == RESOURCE_KERNEL && resource->state == RESOURCE_MADE &&
+               resource->kernel.guardable != (response->guardable != 0)) {
+        worker_condemn_for(device, worker, "it does not guard the kernels that the others do");
     } else if (!follower->primes) {
         pass(device, worker, resource);
         resource->replica.was_made = true;

@@ -4,6 +4,8 @@
 #include "gpu/device/suspects.h"
 #include "gpu/device/warm_up.h"
 #include "gpu/device/workers.h"
+#include "gpu/stream/contain.h"
+#include "gpu/stream/doubt.h"
 
 struct inquiry {
     struct device_actor *device;
@@ -95,6 +97,11 @@ static void judge_running(struct inquiry *inquiry, struct job *job, bool may_rep
     struct failure doom;
     if (job->origin == JOB_OF_WARM_UP)
         warm_up_strike(device, job, job == inquiry->culprit ? MOST_STRIKES : strikes);
+    /* What guards have found holds all the same, unless the loss itself was the job's fault. */
+    if (loss->kind != LOSS_CORRUPT &&
+        (job != inquiry->culprit || job_reads_doubt(device->resources, job)) &&
+        contain_end(inquiry->worker->lanes.channel, job))
+        return;
     if (job == inquiry->culprit || (strikes && job->strikes >= MOST_STRIKES && was_isolated &&
                                     !worker_is_in_hook(inquiry->worker))) {
         convict(inquiry, job);

@@ -136,6 +136,8 @@ bool contain_end(struct channel *channel, struct job *job) {
         describe_fault(job, &fault, &failure);
         step = fault.facts.kind ? fault.step : ANY_STEP;
         job->blame = failure.status == UST_E_CANCELLED ? UST_BLAME_NONE : UST_BLAME_GUILTY;
+        if (failure.status == UST_E_DEADLINE && (job->was_crowded || !job->stopped_at))
+            job->blame = UST_BLAME_UNKNOWN;
         streams->core->contained++;
         ust_duration now = clock_now();
         trace_fault(streams->core, TRACK_VERDICTS, now, now, "contained", job_kernel_name(job));

@@ -9,8 +9,8 @@ void contain_choose_forms(const struct resources *all, struct job *job);
 /* Whether a batch that its counter has passed can end: each verdict in it is explained, or
  * `waives` and need not be. */
 bool contain_is_ready(struct channel *channel, const struct job *first, bool waives);
-/* For a job of such a batch, which is in no list. Fails it and returns true if it has a verdict, or
- * has read what is in doubt. */
+/* For a job in no list, of such a batch or of a reaped worker. Fails it and returns true if it has
+ * a verdict, or has read what is in doubt. */
 bool contain_end(struct channel *channel, struct job *job);
 
 #endif

@@ -1,5 +1,7 @@
 #include "gpu/stream/doubt.h"
 
+#include "gpu/resource/memory.h"
+
 static struct span overlap_of(struct span a, struct span b) {
     uint64_t start = MAX(a.address, b.address);
     uint64_t end = MIN(a.address + a.size, b.address + b.size);
@@ -86,7 +88,8 @@ void job_doubt_output(struct resources *all, struct job *job) {
     if (!all->has_doubted)
         all->has_doubted = true;
     EACH_USE (use, job) {
-        if (!use->access.writes)
+        /* What a loss has damaged since may have been restored already. */
+        if (!use->access.writes || buffer_damaged_at(all, use->resource) > job->sent_in)
             continue;
         struct resource *resource = use->resource;
         struct span written = reach(job->wire, UST_WRITE, resource,

@@ -61,6 +61,7 @@ struct job {
     uint32_t operations; /* its batch's, if it is the first */
     uint64_t ring_end;
     ust_duration stopped_at; /* when its guards were told to stop it, by device_time; or 0 */
+    bool was_crowded;        /* until then: another job may have taken its time */
 
     /* Once it has been in a lost worker. */
     struct attempts attempts;

@@ -26,9 +26,9 @@ struct lane {
     bool has_guarded; /* any job, ever */
     bool alone;       /* nothing may join what is in flight */
 
-    /* The DeviceActor's: see device/stop.c. */
+    /* The DeviceActor's: see device/stop.c and deadline.c. */
     uint64_t progress;
-    ust_duration progress_at;
+    ust_duration progress_at, crowded_at;
 
     /* The latest finished steps, for the log of a fault. */
     uint64_t steps_finished;

@@ -176,8 +176,9 @@ void job_end(struct job *job, ust_outcome outcome, const struct failure *failure
     if (outcome == UST_UNKNOWN || (failure && job->origin == JOB_OF_RESTORE) ||
         (failure && job->wire->fills_sealed && job->attempts.made))
         job_distrust_output(streams->resources, job);
-    job->blame = failure ? final_blame(job, outcome, failure->status) : UST_BLAME_NONE;
-    if (job->blame == UST_BLAME_UNKNOWN || (job->blame == UST_BLAME_GUILTY && !failure->fault))
+    if (!failure || !failure->fault) /* a guard's verdict comes with its blame */
+        job->blame = failure ? final_blame(job, outcome, failure->status) : UST_BLAME_NONE;
+    if ((job->blame == UST_BLAME_UNKNOWN || job->blame == UST_BLAME_GUILTY) && !failure->fault)
         guard_from_now(job);
     job->warm_up &= outcome == UST_DONE;
     job_move(job, JOB_DONE);

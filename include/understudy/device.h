@@ -76,7 +76,7 @@ typedef enum ust_blame {
     UST_BLAME_GUILTY = 1, /* it faulted or hung, and would again */
     UST_BLAME_INNOCENT =
         2,                /* something else took its buffers or its context: mend them and retry */
-    UST_BLAME_UNKNOWN = 3 /* it was running at a loss, and could not be run alone to find out */
+    UST_BLAME_UNKNOWN = 3 /* it was cut short beside others, and was not run alone to find out */
 } ust_blame;
 
 /* The data of a UST_MSG_COMPLETION. The strings are never NULL, and last as long as the message. */

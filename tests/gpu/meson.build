@@ -77,6 +77,7 @@ if have_cuda
 endif
 
 gpu_test_needs += executable('failing-worker', 'programs/failing_worker.c',
+  c_args: '-DREAL_WORKER="@0@"'.format(worker.full_path()),
   include_directories: test_headers, dependencies: worker_dep)
 gpu_test_needs += executable('owner', 'programs/owner.c', 'rig/files.c',
   include_directories: test_headers, dependencies: understudy_dep)

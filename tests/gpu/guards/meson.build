@@ -1,4 +1,5 @@
-guard_test_sources = files('card.c', 'damage.c', 'facts.c', 'host.c', 'innocence.c', 'modes.c',
+guard_test_sources = files('card.c', 'damage.c', 'facts.c', 'host.c', 'innocence.c', 'losses.c',
+  'modes.c',
   'services.c', 'stops.c')
 
 # With this folder first in PATH, a worker's `cc` is clang.

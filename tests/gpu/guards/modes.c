@@ -156,6 +156,7 @@ DEVICE_TEST(guards_hold_in_a_standby_that_has_warmed_up_and_in_a_fresh_worker) {
         fail_over();
         expect_number(info().worker_pid == standby, generation == 2);
         expect_guarded(offender, true, true);
+        await_standbys(1); /* or a slow warm-up there would share the blame */
         assert_stopped(OFFEND(.verb = DO_WAIT, .deadline = UST_MS(50)), UST_E_DEADLINE);
         assert_done(OFFEND(.verb = DO_STORE_SHARED));
         expect_number(info().generation, generation);

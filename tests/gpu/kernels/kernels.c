@@ -107,8 +107,10 @@ static unsigned char *find_channel(void) {
 UST_HOST_KERNEL(scribble, sizeof(struct garbage)) {
     struct garbage garbage = UST_HOST_ARG(struct garbage, 0);
     unsigned char *bytes = find_channel() + garbage.offset;
-    for (uint64_t i = 0, state = garbage.seed; i < garbage.size; i++) {
-        state = state * 6364136223846793005U + 1442695040888963407U;
-        bytes[i] = garbage.seed ? (unsigned char)(state >> 56) : garbage.byte;
+    for (uint64_t range = 0; range <= garbage.repeats; range++, bytes += garbage.stride) {
+        for (uint64_t i = 0, state = garbage.seed; i < garbage.size; i++) {
+            state = state * 6364136223846793005U + 1442695040888963407U;
+            bytes[i] = garbage.seed ? (unsigned char)(state >> 56) : garbage.byte;
+        }
     }
 }

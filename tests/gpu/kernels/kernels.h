@@ -56,6 +56,7 @@ struct bulk {
 /* For `scribble`, on `host`: each byte of the range becomes `byte`, or random from a `seed`. */
 struct garbage {
     uint64_t offset, size, seed;
+    uint32_t repeats, stride; /* so many more ranges, so far apart */
     uint8_t byte;
 };
 

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "gpu/ipc/orders.h"
@@ -48,8 +49,6 @@ WRAP(alloc, CALL_ALLOC, (stream on, size_t size, uint64_t *at), on, size, at)
 WRAP(free, CALL_FREE, (stream on, uint64_t at), on, at)
 WRAP(module_load, CALL_MODULE_LOAD, (int fd, size_t size, void **module, char *detail), fd, size,
      module, detail)
-WRAP(kernel_find, CALL_KERNEL_FIND, (void *module, const char *name, struct backend_kernel *kernel),
-     module, name, kernel)
 WRAP(pin, CALL_PIN, (void *memory, size_t size, uint64_t *at), memory, size, at)
 WRAP(arena_reserve, CALL_ARENA_RESERVE, (size_t size, uint64_t *at), size, at)
 WRAP(slab_create, CALL_SLAB_CREATE, (size_t size, int *fd), size, fd)
@@ -60,7 +59,6 @@ WRAP(slab_protect, CALL_SLAB_PROTECT, (struct span slab, struct span part, bool 
 WRAP_AS(event_create, events->create, CALL_EVENT_CREATE, (enum event_kind kind, event *made), kind,
         made)
 WRAP_AS(record, events->record, CALL_EVENT_RECORD, (stream on, event one), on, one)
-WRAP_AS(event_query, events->query, CALL_EVENT_QUERY, (event one, bool *reached), one, reached)
 WRAP_AS(await, events->await, CALL_EVENT_AWAIT, (event one), one)
 WRAP_AS(elapsed, events->elapsed, CALL_EVENT_ELAPSED, (event from, event to, ust_duration *time),
         from, to, time)
@@ -74,6 +72,23 @@ WRAP_AS(graph_launch, graphs->launch, CALL_GRAPH_LAUNCH, (stream on, graph one),
 
 static int failing_make_context(struct backend *backend) {
     return fails(CALL_MAKE_CONTEXT) ? SABOTAGE_ERROR : real->make_context(backend);
+}
+
+static int failing_kernel_find(struct backend *backend, void *module, const char *name,
+                               struct backend_kernel *kernel) {
+    int raw = fails(CALL_KERNEL_FIND) ? error_of(CALL_KERNEL_FIND)
+                                      : real->kernel_find(backend, module, name, kernel);
+    if (calls[CALL_KERNEL_FIND].withholds)
+        kernel->guard = NULL;
+    return raw;
+}
+
+static int failing_event_query(struct backend *backend, event one, bool *reached) {
+    int raw = fails(CALL_EVENT_QUERY) ? error_of(CALL_EVENT_QUERY)
+                                      : real->events->query(backend, one, reached);
+    if (calls[CALL_EVENT_QUERY].withholds)
+        *reached = false;
+    return raw;
 }
 
 static void destroy_event(struct backend *backend, event one) {
@@ -126,7 +141,9 @@ static struct backend_ops failing(struct backend_ops ops) {
 
 int main(int count, char **arguments) {
     (void)count;
-    spawner_serve(arguments);
+    arguments = spawner_serve(arguments);
+    if (arguments[1] && strncmp(arguments[1], WORKER_GUARD, strlen(WORKER_GUARD)) == 0)
+        return execv(REAL_WORKER, arguments); /* which guards a module */
     const char *path = getenv(SABOTAGE_VARIABLE);
     int fd = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
     if (fd < 0)

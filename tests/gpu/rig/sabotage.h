@@ -45,10 +45,11 @@ enum call {
 /* The workers count `made`, all together, and the test writes the rest. */
 struct sabotage {
     _Atomic uint32_t made;
-    _Atomic uint32_t fails_at; /* counted from 1; 0 for none; or EVERY_CALL */
-    _Atomic int error;         /* if not SABOTAGE_ERROR */
-    _Atomic uint32_t kills;    /* the worker dies there instead */
-    _Atomic uint32_t stalls;   /* each call waits until this is cleared */
+    _Atomic uint32_t fails_at;  /* counted from 1; 0 for none; or EVERY_CALL */
+    _Atomic int error;          /* if not SABOTAGE_ERROR */
+    _Atomic uint32_t kills;     /* the worker dies there instead */
+    _Atomic uint32_t stalls;    /* each call waits until this is cleared */
+    _Atomic uint32_t withholds; /* no event is reached, or no kernel that is found has its guards */
 };
 #define EVERY_CALL UINT32_MAX
 
