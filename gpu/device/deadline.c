@@ -142,6 +142,20 @@ static void condemn_overdue(struct device_actor *device, struct worker *worker,
     loss->overdue = responsive && alone && lane_running(lane) == 1 ? job->wire->number : 0;
 }
 
+static ust_duration next_tick(const struct job *job, ust_duration now) {
+    return now + MAX(MIN(job->deadline, BUSY_TICK), CLAIM_TICK);
+}
+
+/* The counter has passed the first job, and the worker's report may be late. */
+static ust_duration await_report(struct worker *worker, struct stream *stream, ust_duration due,
+                                 ust_duration now) {
+    ust_duration grace = worker->lanes.at[stream->lane].has_guarded ? LONGEST_REPORT : 0;
+    if ((now - due >= grace || !loop_is_recent(worker, now)) &&
+        lane_collect(stream, &worker->lanes, true))
+        stream->wakes |= WAKE_STREAMS;
+    return MAX(due, now + CLAIM_TICK);
+}
+
 /* `*presumed` becomes the incident of an isolated job that is now taken for the culprit. */
 static ust_duration check_head(struct device_actor *device, struct worker *worker,
                                struct stream *stream, ust_duration now, uint64_t *presumed) {
@@ -171,7 +185,7 @@ static ust_duration check_head(struct device_actor *device, struct worker *worke
         if (!worker->follower.making && !has_older(worker, NULL) &&
             now - MAX(lane->clock_from, worker->follower.asked_at) >= patience(device))
             worker_condemn_for(device, worker, "it takes no more jobs");
-        return now + MAX(MIN(job->deadline, BUSY_TICK), CLAIM_TICK);
+        return next_tick(job, now);
     }
     ust_duration start = head_start(worker, stream->lane, now);
     ust_duration due = clock_add(start, job->deadline);
@@ -179,18 +193,13 @@ static ust_duration check_head(struct device_actor *device, struct worker *worke
     if (head.has_older) {
         if (!has_finished && now >= due)
             stop_overdue_beside_older(&head);
-        return now + MAX(MIN(job->deadline, BUSY_TICK), CLAIM_TICK);
+        return next_tick(job, now);
     }
     if (is_isolated(job) &&
         shares_card(device, worker, start)) /* it gets half of the time slices */
         due = clock_add(due, job->deadline);
-    if (has_finished) { /* and the worker's report may be late */
-        if ((now - due >= (lane->has_guarded ? LONGEST_REPORT : 0) ||
-             !loop_is_recent(worker, now)) &&
-            lane_collect(stream, &worker->lanes, true))
-            stream->wakes |= WAKE_STREAMS;
-        return MAX(due, now + CLAIM_TICK);
-    }
+    if (has_finished)
+        return await_report(worker, stream, due, now);
     if (now >= due) {
         if (stop_overdue(&head))
             return now + CLAIM_TICK;
