@@ -59,6 +59,7 @@ struct kernel {
     _Atomic bool in_guarded_form;
     bool guardable;                 /* these two are set before RESOURCE_MADE */
     char *why_not;                  /* may be NULL */
+    _Atomic ust_duration least_run; /* about the shortest of its recent jobs */
     _Atomic ust_duration usual_run; /* about the longest of its recent jobs; 0 if none is done */
 };
 

@@ -11,21 +11,28 @@ enum {
     LARGEST_BATCH = JOB_RING / 4
 };
 
+/* Streams share the card's queues, so a short kernel may be timed behind a graph of each other. */
+static bool is_short(const struct lanes *lanes, const struct job *job) {
+    ust_duration usual = job->kernel->kernel.usual_run;
+    if (!usual || usual > job->deadline / LONGEST_GRAPH / DEADLINE_MARGIN)
+        return false;
+    return usual <= SHORT_KERNEL || (job->kernel->kernel.least_run <= SHORT_KERNEL &&
+                                     usual <= SHORT_KERNEL * __builtin_popcountll(lanes->busy));
+}
+
 /* A job that has been replayed goes alone, so that it is not a suspect twice for one reason. */
-static bool may_coalesce(const struct job *job) {
+static bool may_coalesce(const struct lanes *lanes, const struct job *job) {
     if (job->coalesce == UST_COALESCE_NEVER || job->origin != JOB_OF_USER || job->attempts.made ||
         job->kernel->kernel.native)
         return false;
-    ust_duration usual = job->kernel->kernel.usual_run;
-    return job->coalesce == UST_COALESCE_ALWAYS ||
-           (usual && usual <= MIN(SHORT_KERNEL, job->deadline / LONGEST_GRAPH / DEADLINE_MARGIN));
+    return job->coalesce == UST_COALESCE_ALWAYS || is_short(lanes, job);
 }
 
 /* Whether it is an operation is known once its kernel is made, and so only if it is ready. */
 static bool may_follow(const struct lanes *lanes, const struct job *first, struct job *job) {
     struct failure failure;
     return !job->leads && job->deadline == first->deadline &&
-           job_readiness(lanes, job) == IS_READY && may_coalesce(job) &&
+           job_readiness(lanes, job) == IS_READY && may_coalesce(lanes, job) &&
            !job_is_doomed(job->stream->streams->resources, job, &failure);
 }
 
@@ -43,7 +50,7 @@ uint32_t coalesce_batch(struct stream *stream, const struct lanes *lanes) {
     const struct lane *lane = &lanes->at[stream->lane];
     struct job *first = job_of(stream->queue.first);
     bool fed = lane->batches >= ENOUGH_BATCHES;
-    if ((!fed && stream->queued == 1) || !may_coalesce(first))
+    if ((!fed && stream->queued == 1) || !may_coalesce(lanes, first))
         return 1;
     /* A new worker has no graphs yet, and making one would hold up its first answers. */
     if (first->coalesce == UST_COALESCE_AUTO && clock_now() < stream->streams->core->alert_until)

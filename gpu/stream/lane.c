@@ -176,17 +176,23 @@ static void restart_younger_clocks(struct lanes *lanes, const struct lane *done,
             atomic_store_explicit(&lanes->at[index].clock_from, now, memory_order_relaxed);
 }
 
-/* Streams that share a kernel seldom write to it: only when the estimate moves by a step. */
+/* Streams that share a kernel share these too, so they are written only when they change. */
+static void estimate(_Atomic ust_duration *estimate, ust_duration before, ust_duration after) {
+    if (after != before)
+        atomic_store_explicit(estimate, after, memory_order_relaxed);
+}
+
 static void note_run(struct job *job, ust_duration run) {
     enum { MEMORY = 8 }; /* each job takes this fraction off a longer run before it */
     EACH_USE (use, job) {
+        struct kernel *kernel = &use->resource->kernel;
         if (use->resource->kind != RESOURCE_KERNEL)
             continue;
-        _Atomic ust_duration *usual = &use->resource->kernel.usual_run;
-        ust_duration before = atomic_load_explicit(usual, memory_order_relaxed);
-        ust_duration after = MAX(run + 1, before - before / MEMORY);
-        if (after != before)
-            atomic_store_explicit(usual, after, memory_order_relaxed);
+        ust_duration usual = kernel->usual_run;
+        ust_duration least = kernel->least_run;
+        estimate(&kernel->usual_run, usual, MAX(run + 1, usual - usual / MEMORY));
+        estimate(&kernel->least_run, least,
+                 least ? MIN(run + 1, least + least / MEMORY + 1) : run + 1);
     }
 }
 
