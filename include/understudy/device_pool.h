@@ -62,6 +62,9 @@ UST_API ust_status ust_device_pool_module_free(ust_device_pool *pool, ust_module
 UST_API ust_status ust_device_pool_kernel_find(ust_device_pool *pool, ust_module module,
                                                const char *name, ust_address address,
                                                ust_kernel *kernel);
+/* `guarded` is set only if it is so on each member that has the kernel. */
+UST_API ust_status ust_device_pool_kernel_query(ust_device_pool *pool, ust_kernel kernel,
+                                                ust_kernel_info *info);
 
 /* UST_MEMORY_HOST is one piece of memory that all members map. UST_MEMORY_SEALED has a replica on
  * each. Buffers of the other kinds belong to one member, so make them there. */

@@ -106,6 +106,30 @@ ust_status ust_device_pool_kernel_find(ust_device_pool *pool, ust_module module,
                  &kernel->id);
 }
 
+ust_status ust_device_pool_kernel_query(ust_device_pool *pool, ust_kernel kernel,
+                                        ust_kernel_info *info) {
+    if (!pool)
+        return refuse(UST_E_INVALID, "the pool is NULL");
+    uint64_t ids[UST_MAX_DEVICE_POOL_SIZE] = {0};
+    struct pooled *found = NULL;
+    pool_lock(pool);
+    ust_status status = pooled_find(pool, kernel.device, kernel.id, 1 << POOLED_KERNEL, &found);
+    member_set held = status ? 0 : found->held;
+    if (!status && !held)
+        status = refuse_plainly(found->refused ? found->refused : UST_E_WOULD_BLOCK);
+    EACH_MEMBER (index, pool, held)
+        ids[index] = found->ids[index];
+    status = pool_leave(pool, status);
+    EACH_MEMBER (index, pool, held) {
+        const struct member *member = &pool->members[index];
+        status = ust_kernel_query(member->device,
+                                  (ust_kernel){.device = member->id, .id = ids[index]}, info);
+        if (status || !info->guarded)
+            break;
+    }
+    return status;
+}
+
 ust_status ust_device_pool_buffer_alloc(ust_device_pool *pool, ust_memory memory, size_t size,
                                         ust_address address, ust_buffer *buffer) {
     if ((memory != UST_MEMORY_HOST && memory != UST_MEMORY_SEALED) || !buffer)
