@@ -209,8 +209,9 @@ static void resolve(struct batcher *batcher, struct slot *slot) {
         put_back(batcher, slot, MIN(batcher->options.parts, slot->batch.count));
     else if (result == RESULT_LOST) /* not its status, which may be that of another's fault */
         retry(batcher, slot, UST_E_WORKER_LOST);
-    else if (result == RESULT_DEVICE_GONE && slot->outcome != UST_NOT_STARTED)
-        retry(batcher, slot, status); /* a pool has other members */
+    else if (status == UST_E_SUSPECT ||
+             (result == RESULT_DEVICE_GONE && slot->outcome != UST_NOT_STARTED))
+        retry(batcher, slot, status); /* `submit` can mend a buffer, and a pool has other members */
     else
         fail_batch(batcher, slot, status);
 }
@@ -257,6 +258,7 @@ static void gather(struct batcher *batcher, struct slot *slot, uint64_t part, us
 static void offer(struct batcher *batcher, struct slot *slot, bool may_wait) {
     struct room_watch watch;
     room_watch_begin(&watch, UST_TO(batcher->actor, 0));
+    watch.for_batch = true;
     ust_status status = batcher->options.submit(batcher->options.context, &slot->batch);
     bool will_be_told = room_watch_end(&watch);
     if (status == UST_E_FULL && may_wait) {

@@ -97,7 +97,8 @@ static struct job *next_suspect(struct device_actor *device, struct worker **wor
         struct failure failure;
         *worker = place_for(device, job);
         bool is_ready = *worker && job_readiness(&(*worker)->lanes, job) == IS_READY;
-        if (job_is_doomed(device->resources, job, &failure)) { /* only now: see dispatch */
+        if (job_is_doomed(device->resources, job, &failure) && /* only now: see dispatch */
+            (is_ready || !failure.of_doubt)) {
             job_unlist(job);
             job_abandon(job, &failure);
         } else if (is_ready || !*worker) {

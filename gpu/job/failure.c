@@ -15,6 +15,7 @@ void failure_say(struct failure *failure, ust_status status, const char *format,
     failure->raw = 0;
     failure->blame = BLAME_KERNEL;
     failure->fault = NULL;
+    failure->of_doubt = false;
     failure->name[0] = '\0';
     va_list arguments;
     va_start(arguments, format);

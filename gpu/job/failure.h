@@ -12,6 +12,7 @@ struct failure {
     int32_t raw;
     enum blame blame;
     const ust_fault *fault; /* NULL, but while a job ends with its verdict */
+    bool of_doubt;          /* the job has not run, since its input is in doubt */
     char name[NAME_SIZE];
     char cause[CAUSE_SIZE]; /* in words */
 };

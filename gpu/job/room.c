@@ -14,6 +14,13 @@ bool room_watch_end(struct room_watch *watch) {
     return watch->promised;
 }
 
+bool room_watch_is_for_batch(void) {
+    const struct room_watch *watch = innermost;
+    while (watch && !watch->for_batch)
+        watch = watch->outer;
+    return watch;
+}
+
 void room_refuse(struct room *room, ust_system *system) {
     struct room_watch *watch = innermost;
     if (!watch || watch->address.actor.system != system->id)

@@ -21,6 +21,7 @@ struct room_watch {
     struct room_watch *outer;
     ust_address address;
     bool promised;
+    bool for_batch; /* a batcher sets it */
 };
 
 void room_watch_begin(struct room_watch *watch, ust_address address);
@@ -29,6 +30,8 @@ bool room_watch_end(struct room_watch *watch);
 
 /* ---- For what takes jobs ---- */
 
+/* Whether this thread is in a batcher's `submit`. */
+bool room_watch_is_for_batch(void);
 /* Call it with each UST_E_FULL. If room can appear meanwhile, then look again, and announce it. */
 void room_refuse(struct room *room, ust_system *system);
 /* Call it after making room, and when work is refused from now on. It posts, so hold no lock. */

@@ -14,15 +14,19 @@ struct refusal {
     char detail[];
 };
 
+/* See stream/doubt.h. */
+struct doubt {
+    struct span span; /* in what backs the buffer, as a wire_arg's is */
+    uint64_t until;   /* the serial of the last job that it holds for */
+};
+
 struct buffer {
-    struct lock lock;   /* for the next three */
+    struct lock lock;   /* for all down to `doubt_count` */
     uint32_t rereaders; /* unfinished jobs that could be replayed after the rest of their graph */
     struct access_queue accesses;
-    struct doubt { /* see stream/doubt.h */
-        struct span open, past;
-        uint64_t past_until; /* a serial */
-    } doubt;
-    _Atomic bool was_doubted; /* ever; if not, its readers spare the lock */
+    struct doubt *doubts, only_doubt; /* in no order; a list is allocated for the second */
+    uint32_t doubt_count;
+    _Atomic bool has_doubts; /* if not, its jobs spare the lock */
     _Atomic uint32_t fenced_writers;
 
     /* Epochs: see memory.h. */

@@ -86,6 +86,23 @@ static void describe_access(const struct wire_fault *fault, char *text, size_t s
                  facts->size, flaw, (uint64_t)facts->offset);
 }
 
+/* No restart has reset them, and no job declares them, so all that can be done is to say so. */
+static void warn_of_variables(struct job *job, struct failure *failure) {
+    bool some = false, maybe = false;
+    EACH_USE (use, job) {
+        const struct resource *kernel = use->resource;
+        if (kernel->kind == RESOURCE_KERNEL && !kernel->kernel.native) {
+            some |= kernel->parent->module.variables == VARIABLES_SOME;
+            maybe |= kernel->parent->module.variables == VARIABLES_UNKNOWN;
+        }
+    }
+    size_t length = strlen(failure->cause);
+    if (some || maybe)
+        snprintf(failure->cause + length, sizeof failure->cause - length,
+                 "; its module %s variables, which stay as it left them",
+                 some ? "has" : "may have");
+}
+
 static void describe_fault(const struct job *job, const struct wire_fault *fault,
                            struct failure *failure) {
     static const char *const words[UST_FAULT_STOPPED + 1] = {
@@ -134,6 +151,7 @@ bool contain_end(struct channel *channel, struct job *job) {
     } else if (has_verdict(channel, job->wire)) {
         read_fault(channel, job, &fault);
         describe_fault(job, &fault, &failure);
+        warn_of_variables(job, &failure);
         step = fault.facts.kind ? fault.step : ANY_STEP;
         job->blame = failure.status == UST_E_CANCELLED ? UST_BLAME_NONE : UST_BLAME_GUILTY;
         if (failure.status == UST_E_DEADLINE && (job->was_crowded || !job->stopped_at))

@@ -1,110 +1,173 @@
 #include "gpu/stream/doubt.h"
 
-#include "gpu/resource/memory.h"
+#define OPEN UINT64_MAX
 
-static struct span overlap_of(struct span a, struct span b) {
-    uint64_t start = MAX(a.address, b.address);
-    uint64_t end = MIN(a.address + a.size, b.address + b.size);
+enum { MOST_DOUBTS = 256 };
+
+static uint64_t end_of(struct span span) {
+    return span.address + span.size;
+}
+
+static struct span between(uint64_t start, uint64_t end) {
     return (struct span){start, start < end ? end - start : 0};
 }
 
-static struct span hull_of(struct span a, struct span b) {
-    if (!a.size || !b.size)
-        return a.size ? a : b;
-    uint64_t start = MIN(a.address, b.address);
-    return (struct span){start, MAX(a.address + a.size, b.address + b.size) - start};
+static struct span overlap_of(struct span a, struct span b) {
+    return between(MAX(a.address, b.address), MIN(end_of(a), end_of(b)));
 }
 
-/* The part of `span`, in what backs `buffer`, that the argument has this access to. */
-static struct span touched(const struct wire_arg *arg, ust_access access, struct resource *buffer,
-                           struct span span) {
+static uint64_t gap_of(struct span a, struct span b) {
+    return between(MIN(end_of(a), end_of(b)), MAX(a.address, b.address)).size;
+}
+
+/* ---- A buffer's list. Its lock is held. ---- */
+
+static bool has_room(const struct resources *all, struct buffer *buffer) {
+    if (!buffer->doubt_count && !buffer->doubts)
+        buffer->doubts = &buffer->only_doubt;
+    if (buffer->doubt_count && buffer->doubts == &buffer->only_doubt) {
+        struct doubt *more = heap_alloc(core_heap(all->core), MOST_DOUBTS * sizeof *more);
+        if (!more)
+            return false;
+        *more = buffer->only_doubt;
+        buffer->doubts = more;
+    }
+    return buffer->doubt_count < MOST_DOUBTS;
+}
+
+/* Also drops those whose jobs have all ended. One that there is no room to split stays whole. */
+static void take_out(const struct resources *all, struct buffer *buffer, struct span span) {
+    const struct use *oldest = OWNER(buffer->accesses.all.first, struct use, access.node);
+    for (uint32_t i = buffer->doubt_count; i--;) {
+        struct doubt doubt = buffer->doubts[i];
+        struct span below = between(doubt.span.address, span.address);
+        struct span above = between(end_of(span), end_of(doubt.span));
+        if ((oldest && doubt.until < oldest->job->serial) || (!below.size && !above.size)) {
+            buffer->doubts[i] = buffer->doubts[--buffer->doubt_count];
+        } else if (!overlap_of(doubt.span, span).size) {
+            continue;
+        } else if (!below.size || !above.size) {
+            buffer->doubts[i].span = below.size ? below : above;
+        } else if (has_room(all, buffer)) {
+            buffer->doubts[i].span = below;
+            buffer->doubts[buffer->doubt_count++] = (struct doubt){above, doubt.until};
+        }
+    }
+}
+
+/* With no room, it joins the nearest. */
+static void put_in(const struct resources *all, struct buffer *buffer, struct doubt doubt) {
+    if (has_room(all, buffer)) {
+        buffer->doubts[buffer->doubt_count++] = doubt;
+        return;
+    }
+    struct doubt *nearest = buffer->doubts;
+    for (struct doubt *each = nearest; each < buffer->doubts + buffer->doubt_count; each++)
+        if (gap_of(each->span, doubt.span) < gap_of(nearest->span, doubt.span))
+            nearest = each;
+    *nearest = (struct doubt){between(MIN(nearest->span.address, doubt.span.address),
+                                      MAX(end_of(nearest->span), end_of(doubt.span))),
+                              MAX(nearest->until, doubt.until)};
+}
+
+void buffer_clear_doubt(const struct resources *all, struct resource *resource) {
+    struct buffer *buffer = &resource->buffer;
+    lock_take(&buffer->lock); /* so no job of it gets a serial meanwhile */
+    uint64_t serial = all->core->last_serial;
+    for (uint32_t i = 0; i < buffer->doubt_count; i++)
+        buffer->doubts[i].until = MIN(buffer->doubts[i].until, serial);
+    lock_release(&buffer->lock);
+}
+
+/* ---- Jobs ---- */
+
+/* Empty unless the argument has this access to what backs `buffer`. */
+static struct span touched(const struct wire_arg *arg, ust_access access, struct resource *buffer) {
     if (!(arg->access & access) || arg->slot != id_index(resource_backing(buffer)->id))
         return (struct span){0};
-    return overlap_of(span, (struct span){arg->offset, wire_arg_extent(arg)});
+    return overlap_of((struct span){buffer->extent.offset, buffer->size},
+                      (struct span){arg->offset, wire_arg_extent(arg)});
 }
 
 /* Whether the steps before `reader` have set all of it, from its start on. A launch with no size
  * for its output may add to state that a later one reads whole, but what is copied out is its
  * result. */
-static bool is_own_work(const struct wire_job *job, const struct wire_step *reader,
+static bool is_own_work(const struct job *job, const struct wire_step *reader,
                         struct resource *buffer, struct span span) {
-    for (const struct wire_step *step = wire_first_step(job); step != reader && span.size;
+    bool needs_size = reader->kind != UST_STEP_COPY && !job->starts_afresh;
+    for (const struct wire_step *step = wire_first_step(job->wire); step != reader && span.size;
          step = wire_next_step(step)) {
         const struct wire_arg *arg = wire_first_arg(step);
         for (uint32_t i = 0; i < step->arg_count; i++, arg = wire_next_arg(arg)) {
-            struct span set = touched(arg, UST_WRITE, buffer, span);
-            if (set.address == span.address && (arg->is_sized || reader->kind == UST_STEP_COPY))
-                span = (struct span){span.address + set.size, span.size - set.size};
+            struct span set = overlap_of(span, touched(arg, UST_WRITE, buffer));
+            if (set.address == span.address && (arg->is_sized || !needs_size))
+                span = between(end_of(set), end_of(span));
         }
     }
     return !span.size;
 }
 
-/* All of `span` that the job writes, or reads without having set it. */
-static struct span reach(const struct wire_job *job, ust_access access, struct resource *buffer,
-                         struct span span) {
-    struct span all = {0};
-    const struct wire_step *step = wire_first_step(job);
-    for (uint32_t i = 0; span.size && i < job->step_count; i++, step = wire_next_step(step)) {
+static bool reads_doubt(const struct job *job, struct resource *resource) {
+    const struct buffer *buffer = &resource->buffer;
+    uint64_t serial = job->state == JOB_NEW ? OPEN : job->serial;
+    const struct wire_step *step = wire_first_step(job->wire);
+    for (uint32_t i = 0; i < job->wire->step_count; i++, step = wire_next_step(step)) {
         const struct wire_arg *arg = wire_first_arg(step);
         for (uint32_t k = 0; k < step->arg_count; k++, arg = wire_next_arg(arg)) {
-            struct span part = touched(arg, access, buffer, span);
-            if (part.size && (access == UST_WRITE || !is_own_work(job, step, buffer, part)))
-                all = hull_of(all, part);
+            struct span read = touched(arg, UST_READ, resource);
+            for (uint32_t n = 0; read.size && n < buffer->doubt_count; n++)
+                if (serial <= buffer->doubts[n].until &&
+                    !is_own_work(job, step, resource, overlap_of(read, buffer->doubts[n].span)))
+                    return true;
         }
     }
-    return all;
+    return false;
 }
 
 bool job_finds_doubt(struct job *job) {
     EACH_USE (use, job) {
-        if (!resource_is_buffer(use->resource) || !use->resource->buffer.was_doubted)
+        if (!resource_is_buffer(use->resource) || !use->resource->buffer.has_doubts)
             continue;
-        struct buffer *buffer = &use->resource->buffer;
-        lock_take(&buffer->lock);
-        struct doubt doubt = buffer->doubt;
-        lock_release(&buffer->lock);
-        if (reach(job->wire, UST_READ, use->resource, doubt.open).size ||
-            (job->state != JOB_NEW && job->serial <= doubt.past_until &&
-             reach(job->wire, UST_READ, use->resource, doubt.past).size))
+        lock_take(&use->resource->buffer.lock);
+        bool found = reads_doubt(job, use->resource);
+        lock_release(&use->resource->buffer.lock);
+        if (found)
             return true;
     }
     return false;
 }
 
-/* The buffer's lock is held, so no job of it gets a serial meanwhile. */
-static void close_doubt(const struct resources *all, struct buffer *buffer) {
-    struct doubt *doubt = &buffer->doubt;
-    const struct use *oldest = OWNER(buffer->accesses.all.first, struct use, access.node);
-    if (!doubt->open.size)
-        return;
-    bool past_matters = oldest && oldest->job->serial <= doubt->past_until;
-    *doubt = (struct doubt){.past = past_matters ? hull_of(doubt->past, doubt->open) : doubt->open,
-                            .past_until = all->core->last_serial};
+/* The program writes to a host buffer unseen, so it is left to judge that one for later jobs. */
+static void judge_output(const struct resources *all, const struct job *job,
+                         struct resource *resource, bool is_done) {
+    struct buffer *buffer = &resource->buffer;
+    lock_take(&buffer->lock);
+    uint64_t until = resource->kind == RESOURCE_HOST ? all->core->last_serial : OPEN;
+    const struct wire_step *step = wire_first_step(job->wire);
+    for (uint32_t i = 0; i < job->wire->step_count; i++, step = wire_next_step(step)) {
+        const struct wire_arg *arg = wire_first_arg(step);
+        for (uint32_t k = 0; k < step->arg_count; k++, arg = wire_next_arg(arg)) {
+            struct span written = touched(arg, UST_WRITE, resource);
+            if (written.size && (!is_done || (arg->is_sized && arg->access == UST_WRITE)))
+                take_out(all, buffer, written);
+            if (written.size && !is_done)
+                put_in(all, buffer, (struct doubt){written, until});
+        }
+    }
+    buffer->has_doubts = buffer->doubt_count;
+    lock_release(&buffer->lock);
 }
 
-/* The program writes to a host buffer unseen, so it is left to judge that one for later jobs. */
 void job_doubt_output(struct resources *all, struct job *job) {
     if (!all->has_doubted)
         all->has_doubted = true;
-    EACH_USE (use, job) {
-        /* What a loss has damaged since may have been restored already. */
-        if (!use->access.writes || buffer_damaged_at(all, use->resource) > job->sent_in)
-            continue;
-        struct resource *resource = use->resource;
-        struct span written = reach(job->wire, UST_WRITE, resource,
-                                    (struct span){resource->extent.offset, resource->size});
-        resource->buffer.was_doubted = true;
-        lock_take(&resource->buffer.lock);
-        resource->buffer.doubt.open = hull_of(resource->buffer.doubt.open, written);
-        if (resource->kind == RESOURCE_HOST)
-            close_doubt(all, &resource->buffer);
-        lock_release(&resource->buffer.lock);
-    }
+    EACH_USE (use, job)
+        if (use->access.writes)
+            judge_output(all, job, use->resource, false);
 }
 
-void buffer_clear_doubt(const struct resources *all, struct resource *buffer) {
-    lock_take(&buffer->buffer.lock);
-    close_doubt(all, &buffer->buffer);
-    lock_release(&buffer->buffer.lock);
+void job_trust_output(const struct resources *all, struct job *job) {
+    EACH_USE (use, job)
+        if (use->ordered && use->access.writes && use->resource->buffer.has_doubts)
+            judge_output(all, job, use->resource, true);
 }

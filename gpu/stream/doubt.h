@@ -2,9 +2,8 @@
  * done.
  *
  * Jobs that share a written buffer end in their order. So a reader is asked once more as it ends,
- * and then knows of every writer before it, though it may have been sent long before. A buffer has
- * one span that is `open`, until it is restored, and one that is `past`, for the jobs from before
- * that. Both are places in what backs the buffer, as a wire_arg's is. */
+ * and then knows of every writer before it, though it may have been sent long before. For the same
+ * reason a job changes a buffer's doubts only once all older jobs of that buffer have ended. */
 #ifndef GPU_STREAM_DOUBT_H
 #define GPU_STREAM_DOUBT_H
 
@@ -20,7 +19,9 @@ static inline bool job_reads_doubt(const struct resources *all, struct job *job)
 }
 
 void job_doubt_output(struct resources *all, struct job *job);
+/* For one that is done: what it has wholly set leaves doubt. */
+void job_trust_output(const struct resources *all, struct job *job);
 /* For the jobs that are submitted from now on. */
-void buffer_clear_doubt(const struct resources *all, struct resource *buffer);
+void buffer_clear_doubt(const struct resources *all, struct resource *resource);
 
 #endif

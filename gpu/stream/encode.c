@@ -214,8 +214,9 @@ static ust_status encode(struct encoder *encoder, ust_address address) {
                                    .step_count = (uint8_t)given->step_count,
                                    .fills_sealed = encoder->fills_sealed,
                                    .scratch_size = given->scratch_size};
+    job->starts_afresh = given->idempotent && encoder->revisits && room_watch_is_for_batch();
     if (job_reads_doubt(encoder->all, job))
-        return refuse(UST_E_SUSPECT, DOUBT_WORDS ": call ust_buffer_restore");
+        return refuse(UST_E_SUSPECT, DOUBT_WORDS ": set it again, or call ust_buffer_restore");
     job->warm_up = given->warm_up;
     job->alone = given->alone || encoder->fills_sealed;
     job->deadline = option_or(given->deadline, core->options.deadline);

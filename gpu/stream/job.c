@@ -91,6 +91,7 @@ bool job_is_doomed(const struct resources *all, struct job *job, struct failure 
     if (!job_reads_doubt(all, job))
         return false;
     failure_say(failure, UST_E_SUSPECT, DOUBT_WORDS);
+    failure->of_doubt = true;
     return true;
 }
 

@@ -51,7 +51,8 @@ struct job {
     struct resource *kernel; /* its first, or NULL */
 
     bool idempotent, warm_up, alone;
-    bool exposes_host; /* a kernel or an operation of it writes to a host buffer */
+    bool starts_afresh; /* a batcher's: what it has as UST_OUT keeps nothing of earlier jobs */
+    bool exposes_host;  /* a kernel or an operation of it writes to a host buffer */
     bool leads;     /* it writes what an older one rereads, so it joins no graph but as its first */
     bool cancelled; /* with UST_CANCEL_RUNNING, after it was sent */
     bool was_held;  /* in any of the states that hold others */
@@ -94,7 +95,8 @@ void job_discard(struct resources *all, struct job *job);
 /* The only way in which `state` changes. The caller moves it between lists. */
 void job_move(struct job *job, enum job_state to);
 
-/* Whether something that it names was never made, or is damaged; then `failure` says what. */
+/* Whether something that it names was never made, or is damaged; then `failure` says what. If it is
+ * `of_doubt`, an older job may yet set that input, so abandon the job only in its turn. */
 bool job_is_doomed(const struct resources *all, struct job *job, struct failure *failure);
 /* Marks what it writes as suspect, unless that has been damaged since the job was sent. */
 void job_distrust_output(struct resources *all, struct job *job);

@@ -24,12 +24,14 @@ static const struct job *dispatch(struct stream *stream, struct lanes *lanes) {
     for (struct job *job; (job = job_of(stream->queue.first));) {
         struct failure failure;
         enum readiness readiness = job_readiness(lanes, job);
-        if (can_never_run(stream, job, &failure)) {
+        bool doomed = can_never_run(stream, job, &failure);
+        if (doomed &&
+            (!failure.of_doubt || (readiness == IS_READY && !lanes->at[stream->lane].jobs.first))) {
             job_unlist(job);
             job_abandon(job, &failure);
         } else if (readiness == IS_HELD && job->origin == JOB_OF_USER) {
             hold(stream, job);
-        } else if (readiness != IS_READY || !lanes_have(lanes, stream->resource)) {
+        } else if (doomed || readiness != IS_READY || !lanes_have(lanes, stream->resource)) {
             return NULL;
         } else {
             uint32_t count = coalesce_batch(stream, lanes);

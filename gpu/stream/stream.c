@@ -2,6 +2,7 @@
 
 #include "base/assert.h"
 #include "gpu/stream/describe.h"
+#include "gpu/stream/doubt.h"
 
 struct stream *stream_make(struct streams *streams, uint32_t lane) {
     struct stream *stream = streams->at[lane];
@@ -176,6 +177,10 @@ void job_end(struct job *job, ust_outcome outcome, const struct failure *failure
     if (outcome == UST_UNKNOWN || (failure && job->origin == JOB_OF_RESTORE) ||
         (failure && job->wire->fills_sealed && job->attempts.made))
         job_distrust_output(streams->resources, job);
+    if (failure && failure->of_doubt)
+        job_doubt_output(streams->resources, job);
+    else if (outcome == UST_DONE && streams->resources->has_doubted)
+        job_trust_output(streams->resources, job);
     if (!failure || !failure->fault) /* a guard's verdict comes with its blame */
         job->blame = failure ? final_blame(job, outcome, failure->status) : UST_BLAME_NONE;
     if ((job->blame == UST_BLAME_UNKNOWN || job->blame == UST_BLAME_GUILTY) && !failure->fault)

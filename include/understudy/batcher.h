@@ -43,7 +43,8 @@ typedef struct ust_batcher_options {
     /* Returns UST_OK if exactly one completion will come to `address`. After UST_E_FULL it is
      * called again later; any other status is the reply to all of the batch. A request may be
      * submitted several times, in different company, but not once its caller has stopped waiting.
-     * Required. */
+     * If batches keep state on the device, set it again here when a job is refused with
+     * UST_E_SUSPECT: a contained fault calls no restore hook. Required. */
     ust_status (*submit)(void *context, const ust_batch *batch);
     /* Once for each request of a batch that is done. Returns the reply's status, and may set its
      * payload, which is copied before the next callback. Required. */

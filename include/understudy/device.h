@@ -343,8 +343,9 @@ UST_API ust_status ust_buffer_free(ust_device *device, ust_buffer buffer);
 UST_API ust_status ust_buffer_data(ust_device *device, ust_buffer buffer, void **data);
 
 /* Promises that the caller will refill the buffer, or trusts it as it is. A suspect buffer is
- * cleared, as is what a contained fault has left in doubt. In the restore hook, a stale device
- * buffer also gets new memory, and jobs queued from before the loss may go on to use either. */
+ * cleared, as is all that contained faults have left in doubt in it; a job that sets a range again
+ * clears just that. In the restore hook, a stale device buffer also gets new memory, and jobs
+ * queued from before the loss may go on to use either. */
 UST_API ust_status ust_buffer_restore(ust_device *device, ust_buffer buffer);
 
 #endif

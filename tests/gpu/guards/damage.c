@@ -10,6 +10,18 @@ static void expect_innocent(uint64_t tag) {
     cr_expect_not(result->fault.struct_size);
 }
 
+static void spoil(ust_buffer buffer, size_t index) {
+    assert_contained(OFFEND(.verb = DO_TRAP, .target = UST_OUT(buffer, AT(index))), UST_FAULT_TRAP);
+}
+
+/* `words` has an x for each word that is in doubt. */
+static void expect_doubts(ust_buffer buffer, const char *words) {
+    for (size_t i = 0; words[i]; i++)
+        cr_expect_eq(
+            submit_offence(OFFENCE(.verb = DO_LOAD, .target = UST_IN(buffer, AT(i))), UST_NOWHERE),
+            words[i] == 'x' ? UST_E_SUSPECT : UST_OK, "word %zu of %s", i, words);
+}
+
 DEVICE_TEST(a_guarded_fault_harms_no_other_job_or_buffer_and_is_never_run_again) {
     OPEN_GUARDED();
     ust_buffer words[] = {make_word(UST_MEMORY_DEVICE, 1), make_word(UST_MEMORY_DURABLE, 2),
@@ -123,9 +135,11 @@ DEVICE_TEST(only_the_range_that_a_guarded_offender_could_write_is_in_doubt_until
             submit(0, UST_JOB(UST_STEPS(UST_ZERO(.to = state, .to_offset = 4, .size = 4),
                                         STEP(0, .verb = DO_LOAD, .target = UST_IN(state, AT(1)))),
                               NOTE_IN_SCRATCH)));
+        spoil(state, 1);
         assert_done(submit(0, UST_JOB(UST_STEPS(STEP(0, .target = UST_OUT(state, AT(1))),
                                                 STEP(0, .verb = DO_LOAD, .target = UST_IN(state))),
                                       NOTE_IN_SCRATCH)));
+        spoil(state, 1);
         assert_done(submit(0, UST_JOB(UST_STEPS(STEP(0, .target = UST_OUT(state)),
                                                 UST_COPY(.to = UST_SCRATCH, .from = state,
                                                          .from_offset = 4, .size = 4)),
@@ -134,14 +148,14 @@ DEVICE_TEST(only_the_range_that_a_guarded_offender_could_write_is_in_doubt_until
                                     STEP(0, .verb = DO_LOAD, .target = UST_IN(state))),
                           NOTE_IN_SCRATCH),
                       UST_E_SUSPECT);
-        assert_done(OFFEND(.value = 8, .target = UST_OUT(state, AT(1))));
+        assert_done(OFFEND(.value = 8, .target = UST_OUT(state, .offset = 4)));
         expect_status(submit_offence(&reader, NEVER), UST_E_SUSPECT);
         assert_ok(ust_buffer_restore(device, state));
         assert_done(offend(&reader));
         expect_number(note_of(latest_tag())->loaded, 8);
         expect_number(read_word(input), 6);
     }
-    expect_only_contained(LENGTH(memories));
+    expect_only_contained(3 * LENGTH(memories));
 }
 
 DEVICE_TEST(jobs_that_await_a_guarded_offenders_output_fail_as_innocent) {
@@ -160,13 +174,74 @@ DEVICE_TEST(jobs_that_await_a_guarded_offenders_output_fail_as_innocent) {
         expect_innocent(beside);
         expect_number(await(beside)->outcome, UST_NOT_STARTED);
         expect_number(begun(beside), 0);
-        if (begun(behind)) /* it had gone to the worker, so what it wrote is in doubt too */
-            expect_innocent(further_on);
-        else
-            assert_done(further_on);
+        expect_innocent(further_on);
         assert_done(unrelated);
         if (memories[i] == UST_MEMORY_HOST) /* the program has been told, and can refill it */
             expect_number(read_word(spoiled), 1);
     }
     expect_only_contained(LENGTH(memories));
+}
+
+DEVICE_TEST(doubt_from_a_guarded_fault_passes_through_a_reader_that_never_ran) {
+    OPEN_GUARDED(.standbys = UST_NONE);
+    ust_buffer spoiled = make_word(UST_MEMORY_DEVICE, 1), derived = make_word(UST_MEMORY_DEVICE, 2);
+    ust_buffer own = make_word(UST_MEMORY_DEVICE, 0);
+    uint64_t older = OFFEND_HELD(.stream = 2, .other = UST_IN(derived), .target = UST_OUT(own));
+    uint64_t guilty = OFFEND_HELD(.offset = 4, .target = UST_OUT(spoiled));
+    uint64_t reader = PLAY(.stream = 1, .from = spoiled, .to = derived);
+    uint64_t further_on = PLAY(.stream = 1, .from = derived);
+    note_of(guilty)->released = 1;
+    assert_contained(guilty, UST_FAULT_BOUNDS);
+    note_of(older)->released = 1;
+    assert_done(older);
+    expect_innocent(reader);
+    expect_number(begun(reader), 0);
+    expect_innocent(further_on);
+    expect_doubts(derived, "x");
+}
+
+DEVICE_TEST(guarded_faults_leave_separate_ranges_in_doubt_and_each_ends_when_it_is_set) {
+    OPEN_GUARDED(.standbys = UST_NONE);
+    ust_buffer state = make_buffer(UST_MEMORY_DEVICE, 8 * sizeof(uint32_t));
+    ust_buffer fresh = make_word(UST_MEMORY_HOST, 5);
+    spoil(state, 7);
+    assert_contained(OFFEND(.verb = DO_TRAP, .target = UST_OUT(state, AT(0)),
+                            .other = UST_OUT(state, .offset = 8, .size = 12)),
+                     UST_FAULT_TRAP);
+    expect_doubts(state, "x.xxx..x");
+    RUN(UST_ZERO(.to = state, .to_offset = 12, .size = 4));
+    expect_doubts(state, "x.x.x..x");
+    RUN(UST_COPY(.to = state, .from = fresh, .size = 4));
+    assert_done(OFFEND(.target = UST_OUT(state, AT(4))));
+    RUN(UST_ZERO(.to = state, .to_offset = 8, .size = 3));
+    assert_done(OFFEND(.target = UST_OUT(state)));
+    expect_doubts(state, "..x....x");
+}
+
+DEVICE_TEST(setting_a_guarded_offenders_output_again_clears_it_only_for_later_jobs) {
+    OPEN_GUARDED(.standbys = UST_NONE);
+    for (size_t stream = 0; stream < 2; stream++) {
+        ust_buffer word = make_word(UST_MEMORY_DEVICE, 1);
+        uint64_t guilty = OFFEND_HELD(.offset = 4, .target = UST_OUT(word));
+        uint64_t before = OFFEND(.stream = stream, .verb = DO_LOAD, .target = UST_IN(word));
+        OFFEND(.stream = stream, .value = 7, .target = UST_OUT(word, AT(0)));
+        uint64_t after = OFFEND(.stream = stream, .verb = DO_LOAD, .target = UST_IN(word));
+        note_of(guilty)->released = 1;
+        expect_innocent(before);
+        assert_done(after);
+        expect_number(note_of(after)->loaded, 7);
+    }
+}
+
+HOST_TEST(past_the_limit_a_guarded_faults_range_joins_the_nearest) {
+    enum { LIMIT = 256, WORDS = 2 * LIMIT + 2 };
+    OPEN_GUARDED(.standbys = UST_NONE);
+    ust_buffer state = make_buffer(UST_MEMORY_DEVICE, WORDS * sizeof(uint32_t));
+    char words[WORDS + 1] = "";
+    for (size_t i = 0; i < WORDS; i += 2) {
+        spoil(state, i);
+        words[i] = 'x';
+        words[i + 1] = i / 2 == LIMIT - 1 ? 'x' : '.';
+    }
+    expect_doubts(state, words);
 }

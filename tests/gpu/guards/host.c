@@ -22,9 +22,10 @@ static void run_habits(ust_guard guard, uint32_t results[ROUNDS][RESULTS]) {
         memcpy(results[round], data_of(out), sizeof results[round]);
     }
     if (guard == UST_GUARD_ALWAYS) { /* what it keeps must outlive the fault */
-        assert_contained(
+        const struct result *result = assert_contained(
             SUBMIT(UST_LAUNCH(.kernel = kernel_of(compiled, "keep_and_trap"), ONE_THREAD)),
             UST_FAULT_TRAP);
+        expect_words(result->detail, "its module has variables");
         RUN(UST_LAUNCH(.kernel = habits, .grid = {1}, .block = {WORDS}, .shared_bytes = 100,
                        UST_ARGS(UST_IN(in), UST_OUT(out))));
     }

@@ -64,6 +64,20 @@ static void open_guarded_pool(void) {
     assert_done(latest_tag());
 }
 
+DEVICE_TEST(a_pool_says_which_of_its_kernels_are_guarded) {
+    open_guarded_pool();
+    ust_kernel_info known = {.struct_size = sizeof known};
+    assert_ok(ust_device_pool_kernel_query(pool, offender, &known));
+    cr_expect(known.guarded);
+    ust_kernel missing;
+    assert_ok(ust_device_pool_kernel_find(pool, module, "missing", fresh_address(), &missing));
+    ust_status refusal = await(latest_tag())->status;
+    cr_assert(refusal);
+    expect_status(ust_device_pool_kernel_query(pool, missing, &known), refusal);
+    assert_ok(ust_device_pool_module_free(pool, module));
+    expect_status(ust_device_pool_kernel_query(pool, offender, &known), UST_E_FREED);
+}
+
 DEVICE_TEST(a_pool_takes_the_guarded_faults_of_jobs_that_have_no_address) {
     enum { FAULTS = 50 };
     open_guarded_pool();
@@ -106,12 +120,14 @@ DEVICE_TEST(a_pool_passes_on_a_guarded_fault_and_tries_no_other_member) {
 
 enum { BATCH = 8, BATCH_SLOTS = 2 };
 static ust_buffer answers[BATCH_SLOTS], results[BATCH_SLOTS];
+static ust_buffer common; /* to all batches */
+enum use { UNUSED, AS_WORKSPACE, AS_STATE };
 
 /* Each request is an offset, which must be 0, and the value for its answer. */
 static ust_status submit_batch(void *context, const ust_batch *batch) {
-    (void)context;
-    ust_step steps[BATCH + 1];
-    struct step_room rooms[BATCH];
+    enum use use = *(const enum use *)context;
+    ust_step steps[BATCH + 3];
+    struct step_room rooms[BATCH + 2];
     for (uint32_t i = 0; i < batch->count; i++) {
         const int32_t *request = batch->requests[i]->data;
         steps[i] =
@@ -123,10 +139,22 @@ static ust_status submit_batch(void *context, const ust_batch *batch) {
     steps[batch->count] =
         (ust_step)UST_COPY(.to = answers[batch->slot], .from = results[batch->slot],
                            .size = batch->count * sizeof(uint32_t));
-    return ust_submit(device, streams[batch->slot],
-                      UST_JOB(.steps = steps, .step_count = batch->count + 1, NOTE_IN_SCRATCH,
-                              .idempotent = true),
-                      batch->address);
+    size_t count = batch->count + 1;
+    if (use == AS_WORKSPACE) {
+        steps[count++] = offence_step(OFFENCE(.target = UST_OUT(common)), 0, &rooms[BATCH]);
+        steps[count++] =
+            offence_step(OFFENCE(.verb = DO_LOAD, .target = UST_IN(common)), 0, &rooms[BATCH + 1]);
+    } else if (use == AS_STATE) {
+        steps[count++] =
+            offence_step(OFFENCE(.verb = DO_ADD, .target = UST_INOUT(common)), 0, &rooms[BATCH]);
+    }
+    const ust_job *job = UST_JOB(.steps = steps, .step_count = count, NOTE_IN_SCRATCH,
+                                 .idempotent = use != AS_STATE);
+    ust_status status = ust_submit(device, streams[batch->slot], job, batch->address);
+    if (status == UST_E_SUSPECT && use == AS_STATE &&
+        !(status = ust_buffer_restore(device, common)))
+        status = ust_submit(device, streams[batch->slot], job, batch->address);
+    return status;
 }
 
 static ust_status answer(void *context, const ust_batch *batch, uint32_t index, const void **data,
@@ -137,19 +165,20 @@ static ust_status answer(void *context, const ust_batch *batch, uint32_t index, 
     return UST_OK;
 }
 
-DEVICE_TEST(a_batcher_finds_the_poison_request_of_a_guarded_batch_at_no_cost_to_the_context) {
+static void serve_with_one_poison(enum use use) {
     enum { REQUESTS = 3 * BATCH, POISON = BATCH + 3 };
     OPEN_GUARDED(.standbys = UST_NONE);
     for (size_t i = 0; i < BATCH_SLOTS; i++) {
         answers[i] = make_buffer(UST_MEMORY_HOST, BATCH * sizeof(uint32_t));
         results[i] = make_buffer(UST_MEMORY_DEVICE, BATCH * sizeof(uint32_t));
     }
+    common = make_word(UST_MEMORY_DEVICE, 0);
     ust_actor batcher;
-    assert_ok(
-        ust_batcher_spawn(sys,
-                          UST_BATCHER(.submit = submit_batch, .answer = answer, .max_size = BATCH,
-                                      .slots = BATCH_SLOTS, .max_wait = UST_FOREVER),
-                          &batcher));
+    assert_ok(ust_batcher_spawn(sys,
+                                UST_BATCHER(.submit = submit_batch, .answer = answer,
+                                            .context = &use, .max_size = BATCH,
+                                            .slots = BATCH_SLOTS, .max_wait = UST_FOREVER),
+                                &batcher));
     for (int32_t i = 0; i < REQUESTS; i++) {
         const int32_t request[] = {i == POISON ? 4 : 0, i};
         assert_ok(ust_inbox_ask(inbox, batcher, 0, request, sizeof request, UST_FOREVER, i, NULL));
@@ -160,7 +189,21 @@ DEVICE_TEST(a_batcher_finds_the_poison_request_of_a_guarded_batch_at_no_cost_to_
         if (!reply->status)
             expect_number(*(const uint32_t *)reply->data, reply->tag);
     }
+}
+
+DEVICE_TEST(a_batcher_finds_the_poison_request_of_a_guarded_batch_at_no_cost_to_the_context) {
+    serve_with_one_poison(UNUSED);
     expect_only_contained(2); /* in its batch, and alone */
+}
+
+DEVICE_TEST(a_guarded_batchs_fault_does_not_spoil_the_workspace_for_later_batches) {
+    serve_with_one_poison(AS_WORKSPACE);
+    expect_only_contained(2);
+}
+
+DEVICE_TEST(batches_behind_a_guarded_fault_run_again_once_submit_has_restored_their_state) {
+    serve_with_one_poison(AS_STATE);
+    expect_number(info().generation, 1);
 }
 
 enum { BAD_CHUNK = 6 };
