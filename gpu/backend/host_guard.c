@@ -36,6 +36,14 @@ static _Thread_local struct guard *running;
 
 /* ---- Verdicts ---- */
 
+/* A verdict has pointers in it, and lies where an unguarded kernel could write. */
+static uint64_t checksum_of(const struct ptx_verdict *verdict) {
+    uint64_t sum = 1;
+    for (size_t i = 0; i < sizeof(struct ptx_fault); i++)
+        sum = random_mix(sum + (unsigned char)verdict->text[i]);
+    return sum;
+}
+
 /* The verdict's text holds the fault itself, whose strings are the module's or the verdict's. */
 static _Noreturn void convict(struct guard *guard, struct ptx_fault fault, void *caller) {
     _Static_assert(sizeof fault <= sizeof guard->verdict->text, "a verdict holds a fault");
@@ -46,6 +54,7 @@ static _Noreturn void convict(struct guard *guard, struct ptx_fault fault, void 
         fault.line = line.number;
     }
     memcpy(guard->verdict->text, &fault, sizeof fault);
+    guard->verdict->address = checksum_of(guard->verdict);
     guard->verdict->step = guard->request->step;
     /* Pairs with the parent's look at a job that is overdue. The counter orders the rest. */
     __atomic_store_n(&guard->verdict->ticket, guard->request->ticket, __ATOMIC_RELEASE);
@@ -62,8 +71,10 @@ struct ptx_fault host_guard_explain(const struct backend_kernel *kernel,
     (void)kernel;
     (void)buffers;
     (void)buffer_count;
-    struct ptx_fault fault;
-    memcpy(&fault, verdict->text, sizeof fault);
+    struct ptx_fault fault = {0};
+    verdict->file[sizeof verdict->file - 1] = '\0';
+    if (verdict->address == checksum_of(verdict))
+        memcpy(&fault, verdict->text, sizeof fault);
     return fault;
 }
 
