@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #include "base/compiler.h"
+#include "base/random.h"
 
 enum { NEAR = 1 << 20 }; /* an address this close to a buffer is taken to be meant for it */
 enum { REMEMBERED = 8 };

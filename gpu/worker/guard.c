@@ -112,6 +112,8 @@ static void explain(const struct server *server, const struct launched *launched
     size_t count = list_buffers(server, step, launched->scratch, buffers);
     struct ptx_fault fault =
         server->ops->guards->explain(kernel_of(server, step), verdict, buffers, count);
+    if (!fault.file) /* the backend has found it overwritten */
+        return;
     into->facts = (ust_fault){.kind = (ust_fault_kind)(UST_FAULT_BOUNDS + fault.kind),
                               .line = fault.line,
                               .argument = fault.argument,
