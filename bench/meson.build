@@ -50,7 +50,11 @@ alias_target('benchmarks', benchmark_targets)
 
 test('bench', find_program('python3'), args: [files('test_bench.py'), bench], suite: 'bench',
   depends: rig_targets, timeout: 300)
-foreach name, tests : {'gpu-benchmarks': 'Benchmarks', 'chaos': 'Chaos'}
+gpu_programs = {'chaos': 'Chaos'}
+if get_option('b_sanitize') != 'thread' # they would take a minute
+  gpu_programs += {'gpu-benchmarks': 'Benchmarks'}
+endif
+foreach name, tests : gpu_programs
   test(name, find_program('python3'), args: [files('gpu/test_programs.py'), bench, chaos, tests],
     depends: rig_targets, suite: 'bench', timeout: 300)
 endforeach

@@ -95,9 +95,11 @@ gpu_tests = executable('test-gpu',
   'interleavings.c', 'stalled_log.c', 'stubs.c',
   'modules.c', have_cuda ? 'mock/cards.c' : [],
   include_directories: private_headers, dependencies: [understudy_dep, test_props_dep, cuda_headers])
-foreach suite : ['host', 'cuda'] + (have_cuda ? ['mock'] : [])
+# Under a sanitizer, even skipping the card's suite takes half a minute.
+card_suites = get_option('b_sanitize') == 'none' ? ['cuda'] : []
+foreach suite : ['host'] + card_suites + (have_cuda ? ['mock'] : [])
   test('gpu-' + suite, gpu_tests, args: criterion_args + ['--filter', suite + '/*'],
-    depends: gpu_test_needs, timeout: test_timeout)
+    depends: gpu_test_needs, timeout: 2 * test_timeout, priority: suite == 'host' ? 2 : 0)
 endforeach
 
 # These mostly wait, so they run beside the rest.

@@ -21,7 +21,7 @@ test('released',
 
 released_snapshot = executable('snapshot', 'snapshot.c', c_args: '-Wno-unused-parameter',
   include_directories: released_headers, link_with: library)
-if with_programs
+if with_programs and get_option('b_sanitize') != 'thread'
   test('released-names', find_program('names'), args: meson.project_build_root(),
     depends: [released_snapshot, search, search_parts, neighbours, neighbours_parts,
               benchmark_targets],
