@@ -9,4 +9,5 @@ actor_sources = files(
   'run/deliver.c', 'run/maintenance.c', 'run/threads.c', 'run/turn.c',
   'api/ask.c', 'api/blocking.c', 'api/handler.c', 'api/inbox.c', 'api/send.c', 'api/shutdown.c',
   'api/spawn.c', 'api/system.c', 'api/tickets.c',
+  'api/request.c',
 )

@@ -139,6 +139,11 @@ UST_API ust_status ust_ask_wait(ust_system *system, ust_actor to, uint32_t type,
 UST_API ust_status ust_reply(ust_system *system, ust_request request, ust_status status,
                              const void *data, size_t size);
 
+/* Whether anybody still waits for the answer: false once the request has been answered, has timed
+ * out or been cancelled, or its asker is gone. It then stays false. Also false for a zeroed or
+ * foreign handle. One atomic load. Any thread. */
+UST_API bool ust_request_is_pending(ust_system *system, ust_request request);
+
 /* ---- Tickets: messages ordered for later. Handlers only. ----
  *
  * A ticket belongs to the incarnation that made it, and is cancelled when that ends. Its message is

@@ -63,6 +63,33 @@ Test(requests, a_late_reply_never_answers_the_next_request) {
     cr_expect_eq(expect_notice(UST_MSG_REPLY, 2, UST_OK).number, 2);
 }
 
+Test(requests, a_request_is_pending_until_it_is_answered_or_times_out_or_either_side_dies) {
+    ust_request answered = pending_request();
+    ust_request abandoned = pending_request();
+    cr_expect(ust_request_is_pending(sys, answered));
+    assert_ok(answer(answered, 1));
+    cr_expect_not(ust_request_is_pending(sys, answered));
+    next_heard(UST_MSG_REPLY);
+
+    cr_expect(ust_request_is_pending(sys, abandoned));
+    cr_expect_not(ust_request_is_pending(NULL, abandoned));
+    cr_expect_not(ust_request_is_pending(sys, (ust_request){0}));
+    cr_expect_not(ust_request_is_pending(sys, (ust_request){abandoned.system + 1, abandoned.id}));
+    cr_expect_not(ust_request_is_pending(sys, (ust_request){abandoned.system, UINT64_MAX}));
+    make_return(watched(asker), UST_E_USER);
+    expect_end(asker, UST_E_USER);
+    cr_expect_not(ust_request_is_pending(sys, abandoned));
+
+    expect_status(ust_ask_wait(sys, server, NUMBER, NULL, 0, UST_MS(1), NULL, NULL), UST_E_TIMEOUT);
+    cr_expect_not(ust_request_is_pending(sys, next_heard(NUMBER).message.request));
+
+    asker = PUPPET();
+    ust_request dropped = pending_request();
+    make_return(server, UST_E_USER);
+    expect_end(server, UST_E_USER);
+    cr_expect_not(ust_request_is_pending(sys, dropped));
+}
+
 static void ask_the_dead(void) {
     expect_status(ust_ask(sys, server, NUMBER, NULL, 0, UST_FOREVER, 0, NULL), UST_E_DEAD);
 }
