@@ -73,7 +73,7 @@ static inline bool is_finishing(const struct supervisor *supervisor) {
 }
 
 static inline bool skips_mail(void) {
-    return actor_word(this_thread->actor) & ACTOR_SKIPS_MAIL;
+    return current_word(this_thread) & ACTOR_SKIPS_MAIL;
 }
 
 static inline enum log_time log_time(const struct supervisor *supervisor) {

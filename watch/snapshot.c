@@ -24,9 +24,9 @@ static bool read_slot(ust_system *system, uint32_t index, ust_actor_info *info) 
     const struct actor *actor = actor_at(system, index);
     const struct actor_shared *shared = shared_at(system, index);
     /* First: a death vacates the slot before it moves the generation on. */
-    uint32_t generation = id_generation(actor_word(actor));
+    uint32_t generation = id_generation(actor_word(system, index));
     enum life life = atomic_load(&actor->life); /* acquires from actor_set_life */
-    uint64_t word = actor_word(actor);          /* its spawner's flags came before its life */
+    uint64_t word = actor_word(system, index);  /* its spawner's flags came before its life */
     if (life == LIFE_VACANT && !(word & ACTOR_LISTED))
         return false;
     *info = (ust_actor_info)UST_INIT(
@@ -47,7 +47,7 @@ static bool read_slot(ust_system *system, uint32_t index, ust_actor_info *info) 
         if (life == LIFE_RUNNING && shared->down)
             info->state = UST_ACTOR_RESTARTING;
     }
-    return id_generation(actor_word(actor)) == generation;
+    return id_generation(actor_word(system, index)) == generation;
 }
 
 /* Once all the slots are read, so that no two can have held the same name in turn. An actor that

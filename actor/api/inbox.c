@@ -37,7 +37,7 @@ static ust_status init(ust_system *system, ust_inbox *inbox, int fd) {
         return status;
     *inbox = (ust_inbox){.owner = {system, id, &inbox->tickets}, .signal.fd = fd};
     occupy(system, id, &inbox->signal);
-    atomic_store(&actor_at(system, id)->word,
+    atomic_store(word_at(system, id),
                  id_make(id_generation(id), (uint32_t)AFFINITY_INBOX << ACTOR_AFFINITY_SHIFT));
     return UST_OK;
 }
@@ -198,7 +198,7 @@ static void ring(ust_system *system, uint32_t index) {
 void inbox_signal_all(ust_system *system) {
     uint32_t end = atomic_load(&system->actors.untouched);
     for (uint32_t index = 1; index < end; index++)
-        if (word_affinity(atomic_load(&actor_at(system, index)->word)) == AFFINITY_INBOX)
+        if (word_affinity(atomic_load(word_at(system, index))) == AFFINITY_INBOX)
             ring(system, index);
 }
 

@@ -71,7 +71,7 @@ HOT_INLINE ust_status send_small(ust_system *system, ust_actor to, uint32_t type
         return send_generally(system, to, type, data, size);
 
     struct actor *actor = actor_at(system, to.id);
-    uint64_t word = actor_word(actor);
+    uint64_t word = actor_word(system, to.id);
     unsigned size_class = pool_class(sizeof(struct message) + size);
     struct message *message = NULL;
     if (UNLIKELY(id_generation(word) != id_generation(to.id) || word & ACTOR_BOUNDED ||

@@ -17,7 +17,7 @@ static bool sweep(ust_system *system, bool skip_mail) {
     for (uint32_t index = 1; index < end; index++) {
         struct actor *actor = actor_at(system, index);
         /* In this order: a death vacates the slot before it moves the generation on. */
-        uint64_t word = actor_word(actor);
+        uint64_t word = actor_word(system, index);
         if (actor_life(actor) == LIFE_VACANT)
             continue;
         any = true;

@@ -126,7 +126,7 @@ static ust_status describe(ust_system *system, const ust_actor_options *options,
         atomic_store(&shared->record, record);
     }
     if (flags)
-        atomic_store(&actor_at(system, id)->word, id_make(id_generation(id), flags));
+        atomic_store(word_at(system, id), id_make(id_generation(id), flags));
     return status;
 }
 
@@ -148,7 +148,7 @@ static ust_status publish(ust_system *system, const char *name, uint64_t id, str
             message_post(system, record->parent, &record->report_message.header);
         }
         if (name || record) /* a plain spawn is too cheap to pay for this */
-            actor_mark(actor_at(system, id), id, ACTOR_LISTED);
+            actor_mark(system, id, ACTOR_LISTED);
     }
     if (name)
         pthread_mutex_unlock(&system->names.lock);

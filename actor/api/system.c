@@ -72,6 +72,10 @@ static size_t shared_parts_size(const ust_system *system) {
     return (system->options.max_actors + (size_t)1) * sizeof(struct actor_shared);
 }
 
+static size_t words_size(const ust_system *system) {
+    return (system->options.max_actors + (size_t)1) * sizeof *system->words;
+}
+
 static ust_status start(ust_system *system) {
     system->id = random_identity(system);
     pool_init(&system->pool, &system->heap, system->options.max_queued_bytes);
@@ -79,7 +83,8 @@ static ust_status start(ust_system *system) {
     init_locks(system);
     reactor_init(&system->reactor);
     system->shared_parts = pages_reserve(shared_parts_size(system));
-    if (!system->shared_parts ||
+    system->words = pages_reserve(words_size(system));
+    if (!system->shared_parts || !system->words ||
         !table_init(&system->actors, system->options.max_actors, sizeof(struct actor)) ||
         !table_init(&system->tickets, system->options.max_tickets, sizeof(struct ticket)))
         return refuse(UST_E_NO_MEMORY, "no address space for max_actors and max_tickets");
@@ -135,6 +140,7 @@ static void free_system(ust_system *system) {
     table_destroy(&system->actors);
     table_destroy(&system->tickets);
     pages_release(system->shared_parts, shared_parts_size(system));
+    pages_release((void *)system->words, words_size(system));
     heap_free(&heap, system->threads);
     heap_free(&heap, system);
 }

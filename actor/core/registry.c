@@ -68,9 +68,8 @@ bool registry_copy_name(ust_system *system, uint64_t id, char *into) {
 }
 
 const char *registry_own_name(const struct scheduler_thread *thread) {
-    return actor_word(thread->actor) & ACTOR_NAMED
-               ? shared_at(thread->system, thread->self)->name->text
-               : NULL;
+    return current_word(thread) & ACTOR_NAMED ? shared_at(thread->system, thread->self)->name->text
+                                              : NULL;
 }
 
 void registry_log(ust_system *system, enum log_time time, ust_log_level level, uint64_t id,

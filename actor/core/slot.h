@@ -18,7 +18,7 @@
 #include "base/table.h"
 #include "mailbox/mailbox.h"
 
-/* The low half of `word`; the generation is the high half. */
+/* The low half of a slot's word; the generation is the high half. */
 enum {
     ACTOR_BOUNDED = 1 << 0,
     ACTOR_NAMED = 1 << 1,
@@ -61,10 +61,7 @@ enum life {
 };
 
 struct actor {
-    struct mailbox mailbox;
-    /* The spawner stores it, anyone may add a flag while the generation matches, and the final
-     * death replaces it with the next generation. */
-    _Atomic uint64_t word;
+    _Alignas(CACHE_LINE) struct mailbox mailbox;
 
     /* The mailbox's consumer. */
     ust_receive_fn receive;
@@ -120,10 +117,6 @@ static inline unsigned word_affinity(uint64_t word) {
     return (uint16_t)(word >> ACTOR_AFFINITY_SHIFT);
 }
 
-static inline uint64_t actor_word(const struct actor *actor) {
-    return atomic_load_explicit(&actor->word, memory_order_acquire); /* pairs with every writer */
-}
-
 static inline enum life actor_life(const struct actor *actor) {
     return (enum life)atomic_load_explicit(&actor->life, memory_order_relaxed);
 }
@@ -146,16 +139,6 @@ static inline void actor_note_consumer(struct actor *actor, bool present) {
 static inline void actor_set_life(struct actor *actor, enum life life) {
     INVARIANT(life_may_follow(actor_life(actor), life));
     atomic_store_explicit(&actor->life, (uint8_t)life, memory_order_release);
-}
-
-/* Adds `flags` if the actor with this id is still in the slot. */
-static inline bool actor_mark(struct actor *actor, uint64_t id, uint64_t flags) {
-    uint64_t word = actor_word(actor);
-    while (id_generation(word) == id_generation(id))
-        if ((word & flags) == flags ||
-            atomic_compare_exchange_weak(&actor->word, &word, word | flags))
-            return true;
-    return false;
 }
 
 #endif

@@ -69,6 +69,10 @@ struct ust_system {
     /* Constant once created. */
     uint64_t id;
     struct actor_shared *shared_parts;
+    /* One for each slot, and apart from them, since senders read it and it seldom changes. The
+     * spawner stores it, anyone may add a flag while the generation matches, and the final death
+     * replaces it with the next generation. */
+    _Atomic uint64_t *words;
     ust_system_options options;
     struct heap heap;
     struct scheduler_thread **threads;
@@ -132,6 +136,30 @@ static inline struct actor_shared *shared_at(const ust_system *system, uint64_t 
     return &system->shared_parts[id_index(id)];
 }
 
+static inline _Atomic uint64_t *word_at(const ust_system *system, uint64_t id) {
+    return &system->words[id_index(id)];
+}
+
+/* Of the slot, whoever is in it now. Pairs with every writer. */
+static inline uint64_t actor_word(const ust_system *system, uint64_t id) {
+    return atomic_load_explicit(word_at(system, id), memory_order_acquire);
+}
+
+/* Of the actor whose code the thread runs. */
+static inline uint64_t current_word(const struct scheduler_thread *thread) {
+    return actor_word(thread->system, thread->self);
+}
+
+/* Adds `flags` if the actor with this id is still in its slot. */
+static inline bool actor_mark(const ust_system *system, uint64_t id, uint64_t flags) {
+    uint64_t word = actor_word(system, id);
+    while (id_generation(word) == id_generation(id))
+        if ((word & flags) == flags ||
+            atomic_compare_exchange_weak(word_at(system, id), &word, word | flags))
+            return true;
+    return false;
+}
+
 /* For the consumer. NULL when out of memory. */
 static inline struct actor_private *actor_private(ust_system *system, struct actor *actor) {
     if (!actor->priv)
@@ -185,7 +213,7 @@ static inline ust_status actor_check(const ust_system *system, ust_actor actor, 
     ust_status status = handle_check(system, &system->actors, actor.system, actor.id);
     if (status)
         return status;
-    *word = actor_word(actor_at(system, actor.id));
+    *word = actor_word(system, actor.id);
     return id_generation(*word) == id_generation(actor.id) ? UST_OK : refuse_plainly(UST_E_DEAD);
 }
 
@@ -226,7 +254,7 @@ static inline bool system_logs(const ust_system *system, ust_log_level level) {
 
 /* Whether the actor, if there ever was one, has had its final death. */
 static inline bool actor_is_gone(ust_system *system, uint64_t id) {
-    return !id || id_generation(actor_word(actor_at(system, id))) != id_generation(id);
+    return !id || id_generation(actor_word(system, id)) != id_generation(id);
 }
 
 #endif

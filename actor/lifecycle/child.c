@@ -31,9 +31,9 @@ void child_done(ust_system *system, struct child_record *record) {
 }
 
 void child_end_skipping(ust_system *system, const struct child_record *record) {
-    struct actor *actor = actor_at(system, record->id);
-    uint64_t word = actor_word(actor);
+    _Atomic uint64_t *place = word_at(system, record->id);
+    uint64_t word = atomic_load(place);
     while ((word & (ACTOR_SKIPS_MAIL | ACTOR_KILL_PENDING)) == ACTOR_SKIPS_MAIL)
-        if (atomic_compare_exchange_weak(&actor->word, &word, word & ~(uint64_t)ACTOR_SKIPS_MAIL))
+        if (atomic_compare_exchange_weak(place, &word, word & ~(uint64_t)ACTOR_SKIPS_MAIL))
             return;
 }

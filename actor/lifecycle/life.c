@@ -15,17 +15,17 @@ ust_status actor_reserve(ust_system *system, uint64_t *id) {
     cache_leave(system, cache);
     if (!index)
         return refuse(UST_E_LIMIT, "the system has max_actors actors");
-    *id = id_make(id_generation(actor_word(actor_at(system, index))), index);
+    *id = id_make(id_generation(actor_word(system, index)), index);
     return UST_OK;
 }
 
 void actor_vacate(ust_system *system, uint64_t id, ust_status reason) {
-    struct actor *actor = actor_at(system, id);
-    if (actor_word(actor) & ACTOR_NAMED) /* first, so that whoever sees the death finds it free */
+    /* First, so that whoever sees the death finds the name free. */
+    if (actor_word(system, id) & ACTOR_NAMED)
         registry_remove(system, id);
     uint32_t next = id_generation(id) + 1;
     /* Either a watcher's actor_mark comes before this and shows in `word`, or it fails. */
-    uint64_t word = atomic_exchange(&actor->word, id_make(next, 0));
+    uint64_t word = atomic_exchange(word_at(system, id), id_make(next, 0));
     INVARIANT(id_generation(word) == id_generation(id));
     if (word & ACTOR_WATCHED)
         watch_notify_death(system, id, reason);
@@ -37,9 +37,9 @@ void actor_vacate(ust_system *system, uint64_t id, ust_status reason) {
 
 void actor_give_slot(ust_system *system, struct actor *actor) {
     INVARIANT(actor_life(actor) == LIFE_VACANT);
+    uint32_t index = actor_index(system, actor);
     struct thread_cache *cache = cache_enter(system);
-    table_give(&system->actors, &cache->actors, actor_index(system, actor),
-               id_generation(actor_word(actor)));
+    table_give(&system->actors, &cache->actors, index, id_generation(actor_word(system, index)));
     cache_leave(system, cache);
 }
 
@@ -71,7 +71,7 @@ static void end_incarnation(struct scheduler_thread *thread, ust_status reason) 
         trace_after(thread, before);
         release_tickets(thread);
     }
-    if (actor_word(actor) & ACTOR_WATCHED)
+    if (current_word(thread) & ACTOR_WATCHED)
         watch_fail_owed_replies(thread->system, thread->self);
     if (actor->priv)
         message_queue_prepend_all(&actor->priv->replay, &actor->priv->stash);
@@ -114,7 +114,8 @@ void actor_end(struct scheduler_thread *thread, ust_status reason, enum ending e
     if (ending == END_IN_START)
         actor->stop = NULL;
     /* A system actor that is no supervisor keeps deadlines, so it must not block. */
-    bool must_not_block = (actor_word(actor) & (ACTOR_SYSTEM | ACTOR_SUPERVISOR)) == ACTOR_SYSTEM;
+    bool must_not_block =
+        (current_word(thread) & (ACTOR_SYSTEM | ACTOR_SUPERVISOR)) == ACTOR_SYSTEM;
     if (!record && reason_is_failure(reason) && ending != END_ON_REQUEST)
         registry_log(thread->system, must_not_block ? LOG_LATER : LOG_NOW, UST_LOG_WARNING,
                      thread->self, "failed", reason);
@@ -150,7 +151,7 @@ void actor_start(struct scheduler_thread *thread, struct message *start) {
     /* The last sweep of a shutdown that has timed out did not see this actor. */
     if (UNLIKELY(system_phase(thread->system) != PHASE_OPEN &&
                  atomic_load(&thread->system->overdue)))
-        actor_stop_for_shutdown(thread->system, thread->self, actor_word(actor), true);
+        actor_stop_for_shutdown(thread->system, thread->self, current_word(thread), true);
     if (!waits && arguments.start) {
         count_up(&thread->handled);
         ust_duration before = trace_before(thread, MSG_START);
@@ -184,7 +185,7 @@ static void begin_incarnation(struct scheduler_thread *thread, struct child_reco
 void actor_run_command(struct scheduler_thread *thread, struct child_record *record) {
     struct actor *actor = thread->actor;
     if (actor_life(actor) == LIFE_RUNNING)
-        record->reason = actor_word(actor) & ACTOR_SKIPS_MAIL ? UST_E_KILLED : UST_E_SHUTDOWN;
+        record->reason = current_word(thread) & ACTOR_SKIPS_MAIL ? UST_E_KILLED : UST_E_SHUTDOWN;
     switch (record->command) {
     case COMMAND_BEGIN:
         begin_incarnation(thread, record);
@@ -206,11 +207,10 @@ void actor_run_command(struct scheduler_thread *thread, struct child_record *rec
 }
 
 void actor_skip_mail(ust_system *system, uint64_t id) {
-    struct actor *actor = actor_at(system, id);
-    if (!actor_mark(actor, id, ACTOR_SKIPS_MAIL))
+    if (!actor_mark(system, id, ACTOR_SKIPS_MAIL))
         return;
     /* Without the memory for this, a system actor still sees the flag at its next step. */
-    if (actor_word(actor) & ACTOR_SYSTEM)
+    if (actor_word(system, id) & ACTOR_SYSTEM)
         (void)control_post(system, id, MSG_SKIP_MAIL, 0, UST_OK);
     system_each_thread(system, thread_alert);
 }
@@ -220,7 +220,7 @@ void actor_stop_for_shutdown(ust_system *system, uint64_t id, uint64_t word, boo
         actor_skip_mail(system, id);
     if (!(word & (ACTOR_SUPERVISED | ACTOR_STOP_SENT)) &&
         control_post(system, id, MSG_STOP, 0, UST_E_SHUTDOWN) == UST_OK)
-        actor_mark(actor_at(system, id), id, ACTOR_STOP_SENT);
+        actor_mark(system, id, ACTOR_STOP_SENT);
 }
 
 static ust_status stop(ust_system *system, ust_actor actor, ust_status reason, bool skip_mail) {
@@ -236,7 +236,7 @@ static ust_status stop(ust_system *system, ust_actor actor, ust_status reason, b
     envelope->header.flags |= MESSAGE_CONTROL;
     envelope->status = reason;
     if (skip_mail) { /* only now: with no stop request to follow, it would skip its mail for ever */
-        actor_mark(actor_at(system, actor.id), actor.id, ACTOR_KILL_PENDING);
+        actor_mark(system, actor.id, ACTOR_KILL_PENDING);
         actor_skip_mail(system, actor.id);
     }
     envelope_post(system, envelope);

@@ -87,9 +87,9 @@ ust_status ust_link(ust_system *system, ust_actor other) {
     ust_status status = check(system, other, &self);
     if (status || other.id == self)
         return status;
-    actor_mark(actor_at(system, self), self, ACTOR_LINKED);
+    actor_mark(system, self, ACTOR_LINKED);
     pthread_mutex_lock(&system->links.lock);
-    if (!actor_mark(actor_at(system, other.id), other.id, ACTOR_LINKED))
+    if (!actor_mark(system, other.id, ACTOR_LINKED))
         status = refuse_plainly(UST_E_DEAD);
     else if (!find(system, self, other.id))
         status = create(system, self, other.id);

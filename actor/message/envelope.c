@@ -134,8 +134,8 @@ void message_post(ust_system *system, uint64_t to, struct message *message) {
     size_t who = thread ? 0 : thread_spread();
     if (!thread)
         single_thread_arrive(&system->single_thread, who);
-    if (mailbox_push(&actor->mailbox, message, token_for(thread, actor_word(actor))))
-        schedule(system, thread, actor, actor_word(actor));
+    if (mailbox_push(&actor->mailbox, message, token_for(thread, actor_word(system, to))))
+        schedule(system, thread, actor, actor_word(system, to));
     if (!thread) /* not sooner: an inbox that this wakes must show in the next owner's word */
         single_thread_depart(&system->single_thread, who);
 }

@@ -45,7 +45,7 @@ static void deliver_stop(struct scheduler_thread *thread, uint64_t word,
                          struct envelope *envelope) {
     ust_status reason = envelope->status;
     if (word & ACTOR_KILL_PENDING)
-        atomic_fetch_and(&thread->actor->word, ~(uint64_t)ACTOR_KILL_PENDING);
+        atomic_fetch_and(word_at(thread->system, thread->self), ~(uint64_t)ACTOR_KILL_PENDING);
     if (word & ACTOR_SYSTEM) {
         envelope->header.type = MSG_STOP;
         handle(thread, &envelope->header);

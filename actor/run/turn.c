@@ -115,7 +115,9 @@ static NOINLINE bool run_generally(struct scheduler_thread *thread, struct actor
     bool reached_last = false;
     for (unsigned left = QUANTUM; left; left--) {
         struct message *message = mailbox_first(mailbox);
-        uint64_t word = actor_word(actor); /* after the message, whose sender saw this word */
+        uint64_t word = actor_word(
+            thread->system,
+            actor_index(thread->system, actor)); /* after the message, whose sender saw this word */
         set_current(thread, actor, word);
         if (has_replay(actor)) {
             deliver(thread, word, message_queue_shift(&actor->priv->replay));
@@ -137,7 +139,7 @@ static NOINLINE bool run_generally(struct scheduler_thread *thread, struct actor
 HOT_INLINE void take_turn(struct scheduler_thread *thread, struct actor *actor) {
     const struct message_link *last = mailbox_last(&actor->mailbox);
     struct message *message = mailbox_first(&actor->mailbox);
-    uint64_t word = actor_word(actor);
+    uint64_t word = actor_word(thread->system, actor_index(thread->system, actor));
     enum outcome outcome = TURN_GOES_ON;
     if (LIKELY(message && !message->flags && message->generation == id_generation(word) &&
                runs_plainly(thread, actor, word))) {
@@ -148,7 +150,8 @@ HOT_INLINE void take_turn(struct scheduler_thread *thread, struct actor *actor) 
         outcome = TURN_RESTED;
     thread->self = 0;
     if (outcome != TURN_RESTED)
-        schedule(thread->system, thread, actor, actor_word(actor));
+        schedule(thread->system, thread, actor,
+                 actor_word(thread->system, actor_index(thread->system, actor)));
 }
 
 void thread_drain(struct scheduler_thread *thread) {

@@ -32,7 +32,7 @@ static bool wake_inbox(ust_system *system, uint32_t index) {
 void scheduler_inject(ust_system *system, struct actor *actor) {
     /* The slot may have changed hands. Then the turn that finds a message of its new owner sends it
      * on to the right thread. */
-    unsigned affinity = word_affinity(actor_word(actor));
+    unsigned affinity = word_affinity(actor_word(system, actor_index(system, actor)));
     uint32_t index = actor_index(system, actor);
     if (affinity == AFFINITY_INBOX
             ? wake_inbox(system, index)

@@ -6,7 +6,7 @@
 static void attach(ust_system *system, uint64_t actor, struct list *list, uint64_t id) {
     struct ticket *ticket = ticket_at(system, id);
     pthread_mutex_lock(slot_lock(system, actor));
-    bool alive = actor_mark(actor_at(system, actor), actor, ACTOR_WATCHED);
+    bool alive = actor_mark(system, actor, ACTOR_WATCHED);
     /* If the owner releases it after this test, its watch_detach waits for this lock. */
     if (alive && ticket_is(system, id, TICKET_ARMED)) {
         INVARIANT(!ticket->watch_list);

@@ -18,7 +18,7 @@ ust_status ticket_create(const struct ticket_owner *owner, uint32_t type, uint64
     envelope->ticket = ticket_id(system, made);
     envelope->tag = tag;
     envelope->from = from;
-    if (actor_word(actor_at(system, owner->id)) & ACTOR_SYSTEM) /* no dead letter of the user's */
+    if (actor_word(system, owner->id) & ACTOR_SYSTEM) /* no dead letter of the user's */
         envelope->header.flags |= MESSAGE_CONTROL;
     made->target = id_index(from);
     made->fd = -1;

@@ -99,7 +99,7 @@ static void advance_drain(struct device_actor *device) {
     bool flushes = active && worker_is_up(active) && active->lanes.channel->holds_output;
     device_alarm_by(device, flushes ? clock_now() + SHORTEST_TICK
                                     : clock_add(device->drain_until, device->frozen));
-    if (actor_word(this_thread->actor) & ACTOR_SKIPS_MAIL ||
+    if (current_word(this_thread) & ACTOR_SKIPS_MAIL ||
         device_time(device) >= device->drain_until ||
         (!device->core->pending && !device->resources->requested && !flushes))
         begin_closing(device);

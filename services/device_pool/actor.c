@@ -120,7 +120,7 @@ static void shed(ust_device_pool *pool) {
 
 /* Returns when to look again. */
 static ust_duration advance_closing(ust_device_pool *pool) {
-    bool hurried = actor_word(this_thread->actor) & ACTOR_SKIPS_MAIL;
+    bool hurried = current_word(this_thread) & ACTOR_SKIPS_MAIL;
     bool overdue = hurried || clock_now() >= pool->drain_until;
     bool idle = list_empty(&pool->accepted);
     if (idle && pool->dead == pool->everyone) {

@@ -29,7 +29,7 @@ static void vacate(ust_actor actor) {
 }
 
 Test(slots, an_actor_slot_is_retired_before_its_generation_wraps) {
-    actor_at(sys, SLOT)->word = id_make(LAST_GENERATION - 2, 0);
+    *word_at(sys, SLOT) = id_make(LAST_GENERATION - 2, 0);
     for (int i = 0; i < 2; i++)
         vacate(occupy(UST_ACTOR()));
     assert_ok(ust_system_shutdown(sys, PATIENCE));
