@@ -10,7 +10,7 @@ import unittest
 
 BENCH = sys.argv.pop(1)
 NAMES = ("pingpong ring counting fanin fanout big skynet idle burst idle-cpu restart parallel "
-         "latency handoff scale").split()
+         "ask kv stages latency handoff scale").split()
 FIELDS = {"name": str, "subject": str, "threads": int, "value": (int, float), "unit": str,
           "checksum": int}
 
@@ -18,7 +18,8 @@ FIELDS = {"name": str, "subject": str, "threads": int, "value": (int, float), "u
 CHECKSUMS = {"pingpong": 2001000, "pingpong/pairs": 16 * 500500,
              "ring": 444, "counting": 50005000, "counting/paced": 50005000,
              "fanin": 505000, "fanout/paced": 303000, "skynet": 499500, "idle": 1000,
-             "burst": 50005000, "restart": 100, "restart/500": 500, "scale/links": 1100}
+             "burst": 50005000, "restart": 100, "restart/500": 500, "scale/links": 1100,
+             "ask": 2 * 2001000, "kv": 15882190545661070989, "stages": 14235561747716109440}
 
 
 def bench(*arguments, env=None):
