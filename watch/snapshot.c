@@ -14,7 +14,7 @@
 static ust_actor_state state_of(const struct actor *actor, enum life life) {
     if (life == LIFE_VACANT) /* its first turn is to come */
         return UST_ACTOR_READY;
-    if (life != LIFE_RUNNING)
+    if (life != LIFE_RUNNING && life != LIFE_AWAITING)
         return UST_ACTOR_RESTARTING;
     return mailbox_last(&actor->mailbox) ? UST_ACTOR_READY : UST_ACTOR_IDLE;
 }
@@ -34,7 +34,7 @@ static bool read_slot(ust_system *system, uint32_t index, ust_actor_info *info) 
         .name = word & ACTOR_NAMED ? NULL : "",
         .role = word & ACTOR_SUPERVISOR ? UST_ROLE_SUPERVISOR : UST_ROLE_ACTOR,
         .state = state_of(actor, life), .pinned = word_affinity(word) != AFFINITY_POOL);
-    info->depth = info->state == UST_ACTOR_IDLE ? 0 : -1;
+    info->depth = info->state == UST_ACTOR_IDLE && life != LIFE_AWAITING ? 0 : -1;
     if (word & ACTOR_BOUNDED) {
         uint32_t capacity = shared->capacity;
         info->capacity = capacity == CAPACITY_UNLIMITED ? 0 : capacity;

@@ -7,16 +7,11 @@
 #include "actor/api/send.h"
 #include "base/clock.h"
 
-static ust_status post(const struct ticket_owner *owner, ust_actor to, uint32_t type,
-                       const void *data, size_t size, ust_duration deadline, bool timed,
-                       uint64_t tag, ust_ticket *handle) {
+ust_status request_post(const struct ticket_owner *owner, ust_actor to, struct message *message,
+                        ust_duration deadline, bool timed, uint64_t tag, ust_ticket *handle) {
     ust_system *system = owner->system;
-    struct message *message = NULL;
-    ust_status status = send_prepare(system, to, type, data, size, MESSAGE_ENVELOPE, &message);
-    if (status)
-        return status;
     struct ticket *ticket = NULL;
-    status = ticket_create(owner, UST_MSG_REPLY, tag, to.id, 0, &ticket);
+    ust_status status = ticket_create(owner, UST_MSG_REPLY, tag, to.id, 0, &ticket);
     if (!status) {
         if (timed)
             status = timer_set(system, ticket, deadline);
@@ -32,6 +27,15 @@ static ust_status post(const struct ticket_owner *owner, ust_actor to, uint32_t 
     envelope->tag = (uint64_t)deadline;
     message_post(system, to.id, message);
     return UST_OK;
+}
+
+static ust_status post(const struct ticket_owner *owner, ust_actor to, uint32_t type,
+                       const void *data, size_t size, ust_duration deadline, bool timed,
+                       uint64_t tag, ust_ticket *handle) {
+    struct message *message = NULL;
+    ust_status status =
+        send_prepare(owner->system, to, type, data, size, MESSAGE_ENVELOPE, &message);
+    return status ? status : request_post(owner, to, message, deadline, timed, tag, handle);
 }
 
 ust_status request_send(const struct ticket_owner *owner, ust_actor to, uint32_t type,
@@ -60,7 +64,7 @@ ust_status request_answer(ust_system *system, uint64_t request, ust_status statu
     struct envelope *envelope = ticket_try_fire(system, request);
     if (!envelope) {
         if (answer)
-            message_free(system, &answer->header);
+            message_abandon(system, &answer->header);
         return UST_E_STALE;
     }
     if (answer) {

@@ -39,9 +39,32 @@ ust_status send_prepare(ust_system *system, ust_actor to, uint32_t type, const v
     return status;
 }
 
+ust_status payload_move(ust_system *system, struct message *message, void *data, size_t size,
+                        void (*release)(void *data)) {
+    if (!release)
+        return refuse(UST_E_INVALID, "release is NULL");
+    struct thread_cache *cache = cache_enter(system);
+    bool fits = pool_charge(&cache->pool, size, POOL_LIMITED);
+    cache_leave(system, cache);
+    if (!fits)
+        return UST_E_OVERLOADED;
+    struct envelope *envelope = OWNER(message, struct envelope, header);
+    envelope->data = data;
+    envelope->size = size;
+    envelope->release = release;
+    message->flags |= MESSAGE_MOVED;
+    return UST_OK;
+}
+
+void message_abandon(ust_system *system, struct message *message) {
+    if (message->flags & MESSAGE_MOVED)
+        OWNER(message, struct envelope, header)->release = NULL;
+    message_free(system, message);
+}
+
 void send_abandon(ust_system *system, ust_actor to, struct message *message) {
     room_make(system, id_index(to.id), message);
-    message_free(system, message);
+    message_abandon(system, message);
 }
 
 static NOINLINE ust_status send_generally(ust_system *system, ust_actor to, uint32_t type,
@@ -115,18 +138,9 @@ ust_status ust_send_owned(ust_system *system, ust_actor to, uint32_t type, void 
     ust_status status = send_prepare(system, to, type, NULL, 0, MESSAGE_ENVELOPE, &message);
     if (status)
         return status;
-    struct thread_cache *cache = cache_enter(system);
-    bool fits = pool_charge(&cache->pool, size, POOL_LIMITED);
-    cache_leave(system, cache);
-    if (!fits) {
+    if ((status = payload_move(system, message, data, size, release)))
         send_abandon(system, to, message);
-        return UST_E_OVERLOADED;
-    }
-    struct envelope *envelope = OWNER(message, struct envelope, header);
-    envelope->data = data;
-    envelope->size = size;
-    envelope->release = release;
-    message->flags |= MESSAGE_MOVED;
-    message_post(system, to.id, message);
-    return UST_OK;
+    else
+        message_post(system, to.id, message);
+    return status;
 }

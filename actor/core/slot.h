@@ -32,6 +32,9 @@ enum {
     ACTOR_LINKED = 1 << 9,
     ACTOR_KILL_PENDING = 1 << 10, /* a kill is on its way, so a new incarnation skips too */
     ACTOR_LISTED = 1 << 11, /* it can be sent to, so snapshots show it even before its first turn */
+    ACTOR_DEFERS = 1 << 12, /* it has a deferral: see lifecycle/deferral.h */
+    ACTOR_DRAINING = 1 << 13, /* it takes no new mail, so each message must go through deliver */
+    ACTOR_COUNTS_CURRENT = 1 << 14, /* a message is in its `depth` until the handler returns */
     ACTOR_AFFINITY_SHIFT = 16
 };
 
@@ -57,7 +60,8 @@ enum life {
     LIFE_VACANT,  /* no actor, or an inbox */
     LIFE_WAITING, /* between incarnations; keeps its mail for the next */
     LIFE_RUNNING,
-    LIFE_SUSPENDED /* has failed or asked to end; keeps its state and mail for a command */
+    LIFE_SUSPENDED, /* has failed or asked to end; keeps its state and mail for a command */
+    LIFE_AWAITING   /* keeps its mail until the message of a certain ticket has come */
 };
 
 struct actor {
@@ -84,6 +88,7 @@ struct actor_private {
     struct message_queue replay; /* handled before the mailbox */
     void (*release)(void *state);
     struct child_record *record; /* if supervised; then this struct is part of it */
+    struct deferral *deferral;   /* or NULL */
     uint32_t restarts;
 };
 
@@ -124,7 +129,9 @@ static inline enum life actor_life(const struct actor *actor) {
 static inline bool life_may_follow(enum life from, enum life to) {
     static const uint8_t next[] = {[LIFE_VACANT] = 1 << LIFE_WAITING | 1 << LIFE_RUNNING,
                                    [LIFE_WAITING] = 1 << LIFE_RUNNING | 1 << LIFE_VACANT,
-                                   [LIFE_RUNNING] = 1 << LIFE_SUSPENDED | 1 << LIFE_WAITING,
+                                   [LIFE_RUNNING] =
+                                       1 << LIFE_SUSPENDED | 1 << LIFE_WAITING | 1 << LIFE_AWAITING,
+                                   [LIFE_AWAITING] = 1 << LIFE_RUNNING,
                                    [LIFE_SUSPENDED] = 1 << LIFE_RUNNING | 1 << LIFE_WAITING};
     return next[from] >> to & 1;
 }

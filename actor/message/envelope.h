@@ -8,11 +8,12 @@
 /* A message with no flag takes the fast path. */
 enum {
     MESSAGE_ENVELOPE = 1 << 0,
-    MESSAGE_COUNTED = 1 << 1,   /* in a bounded mailbox's depth */
-    MESSAGE_MOVED = 1 << 2,     /* its `size` is charged to the ceiling */
-    MESSAGE_SPENT = 1 << 3,     /* handled, but could not be unlinked yet */
-    MESSAGE_CONTROL = 1 << 4,   /* the runtime's own: no user code sees it */
-    MESSAGE_OWNS_STATE = 1 << 5 /* in MSG_START: the state is the runtime's to free */
+    MESSAGE_COUNTED = 1 << 1,    /* in a bounded mailbox's depth */
+    MESSAGE_MOVED = 1 << 2,      /* its `size` is charged to the ceiling */
+    MESSAGE_SPENT = 1 << 3,      /* handled, but could not be unlinked yet */
+    MESSAGE_CONTROL = 1 << 4,    /* the runtime's own: no user code sees it */
+    MESSAGE_OWNS_STATE = 1 << 5, /* in MSG_START: the state is the runtime's to free */
+    MESSAGE_SET_ASIDE = 1 << 6   /* stashed, or a ticket's in `replay`, and not handled since */
 };
 
 struct envelope {

@@ -25,8 +25,9 @@ static bool has_replay(const struct actor *actor) {
 
 static bool runs_plainly(const struct scheduler_thread *thread, const struct actor *actor,
                          uint64_t word) {
-    return actor_life(actor) == LIFE_RUNNING && !(word & ACTOR_SKIPS_MAIL) && !has_replay(actor) &&
-           word_affinity(word) == thread->affinity && !system_traces(thread->system);
+    return actor_life(actor) == LIFE_RUNNING && !(word & (ACTOR_SKIPS_MAIL | ACTOR_DRAINING)) &&
+           !has_replay(actor) && word_affinity(word) == thread->affinity &&
+           !system_traces(thread->system);
 }
 
 static void set_current(struct scheduler_thread *thread, struct actor *actor, uint64_t word) {

@@ -46,17 +46,36 @@ static bool has_room(const struct actor_shared *shared) {
     return atomic_load(&shared->depth) < atomic_load(&shared->capacity);
 }
 
+/* Locks the slot whose lists the ticket may be in, and returns its index. */
+static uint32_t lock_target(ust_system *system, const struct ticket *ticket) {
+    for (;;) {
+        uint32_t target = atomic_load(&ticket->target);
+        pthread_mutex_lock(slot_lock(system, target));
+        if (atomic_load(&ticket->target) == target)
+            return target;
+        pthread_mutex_unlock(slot_lock(system, target));
+    }
+}
+
 void watch_detach(ust_system *system, struct ticket *ticket) {
-    struct actor_shared *shared = shared_at(system, ticket->target);
-    pthread_mutex_lock(slot_lock(system, ticket->target));
+    uint32_t target = lock_target(system, ticket);
+    struct actor_shared *shared = shared_at(system, target);
     if (ticket->watch_list)
         list_remove(ticket->watch_list, &ticket->watching);
     ticket->watch_list = NULL;
     bool had_turn = ticket->has_turn;
     ticket->has_turn = false;
-    pthread_mutex_unlock(slot_lock(system, ticket->target));
+    pthread_mutex_unlock(slot_lock(system, target));
     if (had_turn && has_room(shared) && atomic_load(&shared->room_wanted))
-        fire(system, ticket->target, &shared->room_watches, UST_OK, 1);
+        fire(system, target, &shared->room_watches, UST_OK, 1);
+}
+
+/* If the owner releases it after the test, its watch_detach waits for this lock. */
+void request_retarget(ust_system *system, uint64_t request, uint64_t from, uint64_t to) {
+    pthread_mutex_lock(slot_lock(system, from));
+    if (ticket_is(system, request, TICKET_ARMED))
+        atomic_store(&ticket_at(system, request)->target, id_index(to));
+    pthread_mutex_unlock(slot_lock(system, from));
 }
 
 static void watch_owed_reply(ust_system *system, uint64_t actor, uint64_t ticket) {

@@ -10,6 +10,8 @@ ust_status watch_room(const struct ticket_owner *owner, ust_actor actor, uint64_
                       ust_ticket *handle);
 /* The actor's handler has returned `status` for this request. After UST_OK it owes the reply. */
 void request_handled(ust_system *system, uint64_t actor, uint64_t request, ust_status status);
+/* The handler of `from`, which has the request and does not owe it yet, passes it on to `to`. */
+void request_retarget(ust_system *system, uint64_t request, uint64_t from, uint64_t to);
 /* Part of ticket_release. */
 void watch_detach(ust_system *system, struct ticket *ticket);
 

@@ -20,7 +20,9 @@ ust_status ticket_create(const struct ticket_owner *owner, uint32_t type, uint64
     envelope->from = from;
     if (actor_word(system, owner->id) & ACTOR_SYSTEM) /* no dead letter of the user's */
         envelope->header.flags |= MESSAGE_CONTROL;
-    made->target = id_index(from);
+    atomic_store_explicit(&made->target, id_index(from), memory_order_relaxed);
+    made->is_request = type == UST_MSG_REPLY;
+    made->is_set_aside = false;
     made->fd = -1;
     made->period = 0;
     made->shard = NULL;

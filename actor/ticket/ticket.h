@@ -22,11 +22,14 @@ struct ticket {
     _Atomic uint64_t state;              /* the generation, over an enum ticket_phase */
     _Atomic(struct envelope *) envelope; /* the owner writes it; whoever fires takes it */
     _Atomic uint64_t owner;              /* an actor's id */
+    /* The slot whose lists it may join, or 0. A forward moves it on, under that slot's lock. */
+    _Atomic uint32_t target;
 
     /* The owner. */
+    bool is_request;
+    bool is_set_aside; /* it has fired, and `envelope` is in the owner's stash or replay */
     struct node owned;
-    uint32_t target; /* the slot whose lists it may join, or 0 */
-    int fd;          /* the watched duplicate, or -1 */
+    int fd; /* the watched duplicate, or -1 */
     uint32_t fd_events;
     ust_duration deadline, period;
     struct timer_shard *shard; /* or NULL */
