@@ -1,6 +1,6 @@
 # From the lowest layer to the highest.
 actor_sources = files(
-  'core/attachment.c', 'core/cache.c', 'core/registry.c', 'core/run_queue.c',
+  'core/attachment.c', 'core/cache.c', 'core/component.c', 'core/registry.c', 'core/run_queue.c',
   'core/single_thread.c', 'core/thread.c', 'core/trace.c',
   'scheduler/idle.c', 'scheduler/pinned.c', 'scheduler/scheduler.c', 'scheduler/steal_evaluation.c',
   'message/envelope.c',

@@ -1,5 +1,6 @@
 /* A snapshot as one JSON object. Its keys are the structs' fields. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "watch/snapshot.h"
 
@@ -90,6 +91,36 @@ static void add_device(const struct device_entry *device, struct text *text) {
     text_add(text, "]}");
 }
 
+/* A key is a metric's name without "_total", and then its reason. */
+static void add_figure(const struct figure *figure, const uint64_t *values, struct text *text) {
+    const char *total = strstr(figure->name, "_total");
+    text_add(text,
+             ",\"%.*s%s%s\":", (int)(total ? (size_t)(total - figure->name) : strlen(figure->name)),
+             figure->name, figure->reason ? "_" : "", figure->reason ? figure->reason : "");
+    if (!figure->is_histogram) {
+        text_add(text, "%" PRIu64, *values);
+        return;
+    }
+    uint64_t count = 0;
+    for (uint32_t i = 0; i < HISTOGRAM_BUCKETS; i++)
+        count += values[i];
+    text_add(text, "{\"count\":%" PRIu64 ",\"sum\":%" PRIu64 "}", count, values[HISTOGRAM_BUCKETS]);
+}
+
+static void add_components(const ust_snapshot *snapshot, enum component_kind kind,
+                           struct text *text) {
+    text_add(text, ",\"%ss\":[", label_of_component(kind));
+    for (size_t i = 0; i < snapshot->components[kind].count; i++) {
+        const struct component_entry *entry = &snapshot->components[kind].entries[i];
+        text_add(text, "%s{\"%s\":%zu", i ? "," : "", label_of_component(kind), entry->number);
+        add_string(text, "name", entry->name);
+        for (const struct figure *figure = entry->figures; figure->name; figure++)
+            add_figure(figure, entry->values + figure->at, text);
+        text_add(text, "}");
+    }
+    text_add(text, "]");
+}
+
 void format_json(const ust_snapshot *snapshot, struct text *text) {
     text_add(text, "{\"threads\":%u", snapshot->threads);
     NUMBER(snapshot, handled);
@@ -103,5 +134,8 @@ void format_json(const ust_snapshot *snapshot, struct text *text) {
         begin_object(text, i, "actor", snapshot->devices[i].actor.id);
         add_device(&snapshot->devices[i], text);
     }
-    text_add(text, "]}\n");
+    text_add(text, "]");
+    for (enum component_kind kind = 0; kind < COMPONENT_KINDS; kind++)
+        add_components(snapshot, kind, text);
+    text_add(text, "}\n");
 }

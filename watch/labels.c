@@ -19,3 +19,7 @@ const char *label_of_health(ust_health health) {
 const char *label_of_backend(ust_backend backend) {
     return backend == UST_BACKEND_CUDA ? "cuda" : "host";
 }
+
+const char *label_of_component(enum component_kind kind) {
+    return kind == COMPONENT_BATCHER ? "batcher" : "node";
+}

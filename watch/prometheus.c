@@ -1,6 +1,7 @@
 /* A snapshot as Prometheus metrics. An actor with no name has no series of its own, since its id
  * would make a new one at each spawn. */
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "watch/snapshot.h"
@@ -42,9 +43,16 @@ static const struct metric pool_metrics[] = {
     {"buffer_pool_wait_seconds_total", "Time spent in waits that have ended.", NANOSECONDS,
      offsetof(ust_buffer_pool_info, total_wait)}};
 
+static const char *type_of(const char *name) {
+    return strstr(name, "_total") ? "counter" : "gauge";
+}
+
+static void declare_as(struct text *text, const char *name, const char *help, const char *type) {
+    text_add(text, "# HELP understudy_%s %s\n# TYPE understudy_%s %s\n", name, help, name, type);
+}
+
 static void declare(struct text *text, const char *name, const char *help) {
-    text_add(text, "# HELP understudy_%s %s\n# TYPE understudy_%s %s\n", name, help, name,
-             strstr(name, "_total") ? "counter" : "gauge");
+    declare_as(text, name, help, type_of(name));
 }
 
 static void end_sample(struct text *text, const struct metric *metric, const void *info) {
@@ -164,9 +172,57 @@ static void add_pools(const ust_snapshot *snapshot, const struct metric *metric,
     }
 }
 
+static void begin_component_sample(struct text *text, const char *kind, const struct figure *figure,
+                                   const char *suffix, const struct component_entry *entry) {
+    text_add(text, "understudy_%s_%s%s{%s=\"%zu\",name=", kind, figure->name, suffix, kind,
+             entry->number);
+    text_quote(text, UST_FORMAT_PROMETHEUS, entry->name);
+    if (figure->reason)
+        text_add(text, ",reason=\"%s\"", figure->reason);
+}
+
+static void add_histogram(struct text *text, const char *kind, const struct figure *figure,
+                          const struct component_entry *entry) {
+    const uint64_t *values = entry->values + figure->at;
+    uint64_t count = 0;
+    for (uint32_t i = 0; i < HISTOGRAM_BUCKETS; i++) {
+        begin_component_sample(text, kind, figure, "_bucket", entry);
+        text_add(text, ",le=\"%u\"} %" PRIu64 "\n", 1U << i, count += values[i]);
+    }
+    begin_component_sample(text, kind, figure, "_bucket", entry);
+    text_add(text, ",le=\"+Inf\"} %" PRIu64 "\n", count);
+    begin_component_sample(text, kind, figure, "_sum", entry);
+    text_add(text, "} %" PRIu64 "\n", values[HISTOGRAM_BUCKETS]);
+    begin_component_sample(text, kind, figure, "_count", entry);
+    text_add(text, "} %" PRIu64 "\n", count);
+}
+
+static void add_components(struct text *text, const char *kind,
+                           const struct component_entry *entries, size_t count) {
+    for (const struct figure *figure = entries->figures; figure->name; figure++) {
+        char name[64];
+        snprintf(name, sizeof name, "%s_%s", kind, figure->name);
+        if (figure->help)
+            declare_as(text, name, figure->help,
+                       figure->is_histogram ? "histogram" : type_of(name));
+        for (const struct component_entry *entry = entries; entry < entries + count; entry++) {
+            if (figure->is_histogram) {
+                add_histogram(text, kind, figure, entry);
+            } else {
+                begin_component_sample(text, kind, figure, "", entry);
+                text_add(text, "} %" PRIu64 "\n", entry->values[figure->at]);
+            }
+        }
+    }
+}
+
 void format_prometheus(const ust_snapshot *snapshot, struct text *text) {
     add_totals(snapshot, text);
     add_actors(snapshot, text);
+    for (enum component_kind kind = 0; kind < COMPONENT_KINDS; kind++)
+        if (snapshot->components[kind].count)
+            add_components(text, label_of_component(kind), snapshot->components[kind].entries,
+                           snapshot->components[kind].count);
     if (!snapshot->device_count)
         return;
     add_devices(snapshot, text);

@@ -149,6 +149,34 @@ static bool read_devices(ust_system *system, ust_snapshot *snapshot) {
     return read;
 }
 
+/* Those that come between the count and the copy are left for the next snapshot. */
+static bool read_components(ust_system *system, ust_snapshot *snapshot, enum component_kind kind) {
+    size_t room = 0, count = 0;
+    pthread_mutex_lock(&system->lock);
+    for (const struct node *node = system->components[kind].first; node; node = node->next)
+        room++;
+    pthread_mutex_unlock(&system->lock);
+    struct component_entry *entries =
+        room ? heap_alloc(&system->heap, room * sizeof *entries) : NULL;
+    if (!entries)
+        return !room;
+    pthread_mutex_lock(&system->lock);
+    LIST_EACH (component, &system->components[kind], struct component, node) {
+        if (count == room)
+            break;
+        struct component_entry *entry = &entries[count++];
+        entry->number = component->number;
+        entry->figures = component->figures;
+        memcpy(entry->name, component->name, sizeof entry->name);
+        for (uint32_t i = 0; i < MOST_COMPONENT_VALUES; i++)
+            entry->values[i] = component_get(component, i);
+    }
+    pthread_mutex_unlock(&system->lock);
+    snapshot->components[kind].entries = entries;
+    snapshot->components[kind].count = count;
+    return true;
+}
+
 struct kin {
     uint32_t parent, first_child, next_sibling;
 };
@@ -206,6 +234,8 @@ ust_status ust_snapshot_take(ust_system *system, ust_snapshot **taken) {
     struct scheduler_thread *thread = NULL;
     for (uint32_t i = 0; read && (thread = system_thread(system, i)); i++)
         read_thread(snapshot, thread);
+    for (enum component_kind kind = 0; read && kind < COMPONENT_KINDS; kind++)
+        read = read_components(system, snapshot, kind);
     if (!read || !read_devices(system, snapshot) || !sort_as_tree(snapshot)) {
         ust_snapshot_free(snapshot);
         return UST_E_NO_MEMORY;
@@ -225,6 +255,8 @@ void ust_snapshot_free(ust_snapshot *snapshot) {
         heap_free(&heap, snapshot->devices[i].pools);
     for (size_t i = 0; i < COUNT_OF(snapshot->texts); i++)
         heap_free(&heap, snapshot->texts[i].bytes);
+    for (size_t i = 0; i < COMPONENT_KINDS; i++)
+        heap_free(&heap, snapshot->components[i].entries);
     heap_free(&heap, snapshot->actors);
     heap_free(&heap, snapshot->devices);
     heap_free(&heap, snapshot);

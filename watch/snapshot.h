@@ -2,6 +2,7 @@
 #ifndef WATCH_SNAPSHOT_H
 #define WATCH_SNAPSHOT_H
 
+#include "actor/core/component.h"
 #include "gpu/resource/lease.h"
 #include "watch/labels.h"
 #include "watch/text.h"
@@ -15,6 +16,13 @@ struct device_entry {
     struct pool_report *pools;
 };
 
+struct component_entry {
+    size_t number;
+    char name[UST_MAX_NAME + 1];
+    const struct figure *figures;
+    uint64_t values[MOST_COMPONENT_VALUES];
+};
+
 struct ust_snapshot {
     struct heap heap;
     uint32_t threads;
@@ -22,6 +30,10 @@ struct ust_snapshot {
     size_t actor_count, device_count;
     ust_actor_info *actors;
     struct device_entry *devices;
+    struct {
+        struct component_entry *entries;
+        size_t count;
+    } components[COMPONENT_KINDS];
     struct text texts[UST_FORMAT_PROMETHEUS + 1];
 };
 

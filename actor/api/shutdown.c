@@ -47,11 +47,28 @@ static bool try_close(ust_system *system) {
     return system_phase(system) == PHASE_CLOSED;
 }
 
+/* While the system is still open, since a node hands on requests from a plain thread. */
+static void drain_nodes(ust_system *system, ust_duration deadline) {
+    ust_actor drainer;
+    for (ust_duration pause = FIRST_PAUSE; !components_drain_next(system, &drainer);) {
+        ust_duration left = deadline - clock_now();
+        if (drainer.system) {
+            (void)ust_send(system, drainer, 0, NULL, 0); /* without it, the node is only late */
+        } else if (left > 0 && system_phase(system) == PHASE_OPEN) {
+            clock_sleep(MIN(pause, left));
+            pause = MIN(2 * pause, LONGEST_PAUSE);
+        } else {
+            return;
+        }
+    }
+}
+
 ust_status ust_system_shutdown(ust_system *system, ust_duration timeout) {
     ust_status status = check_blocking(system, timeout);
     if (status || system_phase(system) == PHASE_CLOSED)
         return status;
     ust_duration deadline = clock_deadline(timeout);
+    drain_nodes(system, deadline);
     enum phase open = PHASE_OPEN;
     atomic_compare_exchange_strong(&system->phase, &open, PHASE_DRAINING);
     for (ust_duration pause = FIRST_PAUSE; !try_close(system);

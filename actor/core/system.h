@@ -2,6 +2,7 @@
 #ifndef ACTOR_CORE_SYSTEM_H
 #define ACTOR_CORE_SYSTEM_H
 
+#include "actor/core/component.h"
 #include "actor/core/thread.h"
 #include "base/hash.h"
 #include "base/log.h"
@@ -100,8 +101,8 @@ struct ust_system {
         struct scheduler_thread *threads[MAX_PINNED]; /* reused, and freed with the system */
     } pinned;
 
-    pthread_mutex_t lock; /* for the two lists */
-    struct list inboxes, attachments;
+    pthread_mutex_t lock; /* for these lists */
+    struct list inboxes, attachments, components[COMPONENT_KINDS];
     /* Held through a walk of `attachments`, so that none leaves, and for `abandoned`. It is taken
      * before `lock` and any lock of an attachment. */
     pthread_mutex_t walk_lock;

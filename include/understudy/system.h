@@ -103,7 +103,8 @@ UST_API void ust_log(ust_system *system, ust_log_level level, const char *format
     __attribute__((format(printf, 3, 4)));
 
 /* Stops every actor after the mail it already has, supervised ones through their supervisors, and
- * joins the threads. From now on spawns, and sends from outside handlers, give UST_E_SHUTDOWN.
+ * joins the threads. The nodes of cluster.h drain first, while all else goes on, and within the
+ * same `timeout`. From then on spawns, and sends from outside handlers, give UST_E_SHUTDOWN.
  * When `timeout` passes it returns UST_E_TIMEOUT, and the actors that remain skip their mail and
  * end as soon as their handlers return. May be repeated. Not from a handler. */
 UST_API ust_status ust_system_shutdown(ust_system *system, ust_duration timeout);

@@ -105,7 +105,7 @@ def exported_facts(prefix):
         soname = re.search(r"soname: \[(.*)\]", output_of("readelf", "-d", library))[1]
         for line in output_of("nm", "-D", "--defined-only", library).splitlines():
             _, kind, symbol = line.split()
-            if kind != "A":  # a version's own name
+            if kind != "A" and "@@UNDERSTUDY_PRIVATE_" not in symbol:  # "A" is a version's own name
                 name, _, version = symbol.partition("@@")
                 yield f"symbol {name}", f"{soname} {version}".strip()
 
