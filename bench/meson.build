@@ -39,6 +39,11 @@ benchmark_targets = []
 # Subfolders go here, ahead of the program.
 subdir('gpu')
 subdir('remote')
+with_simulator = (host_machine.cpu_family() == 'x86_64' and cc.get_id() == 'gcc' and
+  cc.version().version_compare('>= 11') and get_option('b_sanitize') == 'none')
+if with_simulator
+  subdir('simulator')
+endif
 
 # Not in a subdir, whose build folder would have the program's name.
 chaos = executable('chaos', rig_sources, 'harness/measure.c',

@@ -21,6 +21,9 @@ subdir('ptx')
 subdir('gpu')
 subdir('demo')
 subdir('released')
+if with_programs and with_simulator
+  subdir('simulation')
+endif
 if nats.found()
   subdir('cluster')
 endif
