@@ -54,8 +54,9 @@ configure_file(output: 'host_guard_flags.h', configuration:
   {'HOST_GUARD_FLAGS': '"' + '", "'.join(host_guard_cflags + host_guard_wraps) + '"'})
 
 # Vectorised, a handle that arrives in two registers is stored in halves and loaded whole, which
-# stalls the load for longer than the rest of a send takes.
-tuning = cc.get_supported_arguments('-fno-plt', '-fno-tree-slp-vectorize')
+# stalls the load for longer than the rest of a send takes. An x86-64 CPU that cannot prefetch for
+# writing ignores the instruction.
+tuning = cc.get_supported_arguments('-fno-plt', '-fno-tree-slp-vectorize', '-mprfchw')
 
 # Tests of the inner parts link this; everything else uses the shared library.
 internals = static_library('understudy-internals',

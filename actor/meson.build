@@ -1,8 +1,10 @@
 # From the lowest layer to the highest.
 actor_sources = files(
   'core/attachment.c', 'core/cache.c', 'core/component.c', 'core/registry.c', 'core/run_queue.c',
-  'core/single_thread.c', 'core/thread.c', 'core/trace.c',
-  'scheduler/idle.c', 'scheduler/pinned.c', 'scheduler/scheduler.c', 'scheduler/steal_evaluation.c',
+  'core/thread.c', 'core/trace.c',
+  'scheduler/balance.c', 'scheduler/collect.c', 'scheduler/idle.c', 'scheduler/migration.c',
+  'scheduler/outbox.c', 'scheduler/pinned.c', 'scheduler/route.c', 'scheduler/scheduler.c',
+  'scheduler/tenure.c', 'scheduler/visit.c',
   'message/envelope.c',
   'ticket/monitor.c', 'ticket/reactor.c', 'ticket/release.c', 'ticket/ticket.c', 'ticket/timer.c',
   'lifecycle/child.c', 'lifecycle/dead_letter.c', 'lifecycle/life.c', 'lifecycle/link.c',

@@ -5,8 +5,10 @@
 #include <stddef.h>
 
 #define CACHE_LINE 64
+#define CACHE_PAIR 128 /* CPUs tend to fetch a line's neighbour with it */
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define PREFETCH_TO_WRITE(memory) __builtin_prefetch(memory, 1)
 #define NOINLINE __attribute__((noinline))
 #define HOT_INLINE static inline __attribute__((always_inline))
 #define PRINTF(string, first) __attribute__((format(printf, string, first)))

@@ -37,7 +37,7 @@ void *heap_zalloc(const struct heap *heap, size_t size) {
 }
 
 void *heap_zalloc_aligned(const struct heap *heap, size_t size) {
-    return zeroed(allocate(heap, size, CACHE_LINE), size);
+    return zeroed(allocate(heap, size, CACHE_PAIR), size);
 }
 
 void heap_free(const struct heap *heap, void *memory) {

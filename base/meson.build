@@ -1,4 +1,5 @@
 base_sources = files(
+  'barrier.c',
   'clock.c',
   'descriptor.c',
   'event_count.c',
@@ -7,7 +8,6 @@ base_sources = files(
   'log.c',
   'machine.c',
   'options.c',
-  'restartable.c',
   'status.c',
   'table.c',
   'thread.c',

@@ -1,91 +1,69 @@
-/* A queue with many producers and one consumer, which also decides who that consumer is.
+/* An actor's queue of messages. One thread at a time has it, so every change is a plain store.
  *
- * `tail` is NULL while the mailbox rests. A push is one exchange on it, so pushes are wait-free and
- * totally ordered, which makes delivery causal. The one push that finds NULL wakes the mailbox: its
- * caller holds the right to consume, and hands it on, until a consumer swings `tail` back to NULL.
- * That succeeds only if nothing was pushed meanwhile, so no message is left behind.
- *
- * Between a producer's exchange and its store to the previous link, the consumer can neither see
- * the message nor rest. It does other work and comes back: no thread waits for another.
- *
- * Each change of `tail` takes a token, which may be NULL. While that is good, no other thread
- * touches the mailbox, and the change needs no atomic instruction. */
+ * `tail` is NULL while the mailbox rests. The push that finds it so wakes the mailbox, and its
+ * caller must see that the actor gets a turn. It stays awake, even when empty, until mailbox_rest.
+ */
 #ifndef MAILBOX_MAILBOX_H
 #define MAILBOX_MAILBOX_H
 
-#include "base/restartable.h"
+#include "base/compiler.h"
 #include "mailbox/message.h"
 
 /* A zeroed mailbox rests. */
 struct mailbox {
-    _Atomic(struct message_link *) tail; /* producers and the consumer */
-    struct message_link head;            /* the consumer, and the producer that finds it empty */
+    _Atomic(struct message_link *) tail; /* snapshots read it too */
+    struct message_link head;
 };
 
-/* Returns true if this push woke the mailbox. */
-HOT_INLINE bool mailbox_push(struct mailbox *mailbox, struct message *message,
-                             const struct ownership_token *token) {
-    atomic_store_explicit(&message->link.next, NULL, memory_order_relaxed);
-    struct message_link *previous = NULL;
-    bool alone = LIKELY(token && token_is_valid(token));
-    if (alone)
-        previous = atomic_load_explicit(&mailbox->tail, memory_order_relaxed);
-    /* Acquires from mailbox_rest the last consumer's writes; releases `link` to the next push. */
-    if (!alone || !owner_swap_pointer(token, &mailbox->tail, previous, &message->link))
-        previous = atomic_exchange_explicit(&mailbox->tail, &message->link, memory_order_acq_rel);
-    /* Releases the message to mailbox_after. */
-    atomic_store_explicit(previous ? &previous->next : &mailbox->head.next, message,
-                          memory_order_release);
-    return !previous;
-}
-
-/* The rest is for the consumer. */
-
-static inline struct message *mailbox_after(const struct message_link *link) {
-    return atomic_load_explicit(&link->next, memory_order_acquire); /* pairs with mailbox_push */
-}
-
-static inline struct message *mailbox_first(const struct mailbox *mailbox) {
-    return mailbox_after(&mailbox->head);
-}
-
-/* The newest link, only to compare with. */
-static inline const struct message_link *mailbox_last(const struct mailbox *mailbox) {
+static inline struct message_link *mailbox_tail(const struct mailbox *mailbox) {
     return atomic_load_explicit(&mailbox->tail, memory_order_relaxed);
 }
 
-/* Drops the messages before `message`, which the consumer has walked past. */
-static inline void mailbox_skip_to(struct mailbox *mailbox, struct message *message) {
-    atomic_store_explicit(&mailbox->head.next, message, memory_order_relaxed);
+static inline void mailbox_set_tail(struct mailbox *mailbox, struct message_link *tail) {
+    atomic_store_explicit(&mailbox->tail, tail, memory_order_relaxed);
 }
 
-HOT_INLINE bool mailbox_swing(struct mailbox *mailbox, struct message_link *from,
-                              struct message_link *to, const struct ownership_token *token) {
-    /* Releases the consumer's writes to the next mailbox_push. */
-    return (token && token_is_valid(token) &&
-            owner_swap_pointer(token, &mailbox->tail, from, to)) ||
-           atomic_compare_exchange_strong_explicit(&mailbox->tail, &from, to, memory_order_acq_rel,
-                                                   memory_order_relaxed);
+/* Returns true if this push woke the mailbox. */
+HOT_INLINE bool mailbox_push(struct mailbox *mailbox, struct message *message) {
+    struct message_link *previous = mailbox_tail(mailbox);
+    link_set(&message->link, NULL);
+    link_set(previous ? previous : &mailbox->head, message);
+    mailbox_set_tail(mailbox, &message->link);
+    return !previous;
 }
 
-/* Gives up the right to consume, if `last` (a message's link, or the head) is still the newest. */
-HOT_INLINE bool mailbox_rest(struct mailbox *mailbox, struct message_link *last,
-                             const struct ownership_token *token) {
-    return mailbox_swing(mailbox, last, NULL, token);
+/* The rest is for a mailbox that is awake. */
+
+static inline bool mailbox_is_empty(const struct mailbox *mailbox) {
+    return mailbox_tail(mailbox) == &mailbox->head;
 }
 
-/* Unlinks the first message and returns it. NULL if there is none, or a push is half done. */
-static inline struct message *mailbox_take(struct mailbox *mailbox,
-                                           const struct ownership_token *token) {
-    struct message *message = mailbox_first(mailbox);
-    if (!message)
-        return NULL;
-    struct message *next = mailbox_after(&message->link);
-    mailbox_skip_to(mailbox, next);
-    if (next || mailbox_swing(mailbox, &message->link, &mailbox->head, token))
-        return message;
-    mailbox_skip_to(mailbox, message);
-    return NULL;
+HOT_INLINE struct message_queue mailbox_take_all(struct mailbox *mailbox) {
+    struct message_queue all = {0};
+    if (LIKELY(!mailbox_is_empty(mailbox)))
+        all = (struct message_queue){link_next(&mailbox->head),
+                                     (struct message *)mailbox_tail(mailbox)};
+    mailbox_set_tail(mailbox, &mailbox->head);
+    return all;
+}
+
+/* Puts messages that were taken ahead of those that have come since. */
+static inline void mailbox_put_back(struct mailbox *mailbox, struct message_queue taken) {
+    if (!taken.first)
+        return;
+    if (mailbox_is_empty(mailbox))
+        mailbox_set_tail(mailbox, &taken.last->link);
+    else
+        link_set(&taken.last->link, link_next(&mailbox->head));
+    link_set(&mailbox->head, taken.first);
+}
+
+/* Returns false, and stays awake, if it holds a message. */
+HOT_INLINE bool mailbox_rest(struct mailbox *mailbox) {
+    if (!mailbox_is_empty(mailbox))
+        return false;
+    mailbox_set_tail(mailbox, NULL);
+    return true;
 }
 
 #endif

@@ -1,3 +1,5 @@
 mailbox_sources = files(
+  'batch.c',
+  'intake.c',
   'pool.c',
 )

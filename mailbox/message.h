@@ -13,23 +13,33 @@ struct message_link {
     _Atomic(struct message *) next;
 };
 
-/* The sender writes all of it before the push. After that `link` is written once by the next
- * sender, and the rest belongs to the consumer. */
+/* It belongs to whoever has the queue that it is in. */
 struct message {
     struct message_link link;
-    uint32_t generation; /* of the receiver it was meant for */
+    uint64_t to; /* the id of the receiver */
     uint32_t type;
-    uint32_t size; /* of the payload, which follows the header */
-    uint16_t flags;
-    uint16_t origin; /* a pool's size class, or an enum message_origin */
+    uint16_t size; /* of a payload that follows the header directly */
+    uint8_t flags;
+    uint8_t origin; /* a pool's size class, or an enum message_origin */
 };
 
 enum message_origin {
-    ORIGIN_HEAP = 0x100, /* counted against the ceiling */
+    ORIGIN_HEAP = 0x40, /* counted against the ceiling */
     ORIGIN_HEAP_UNCOUNTED,
     ORIGIN_HEAP_UNREAD, /* counted against its receiver: see envelope_post_counted */
-    ORIGIN_EMBEDDED     /* part of something else, and never freed as a message */
+    ORIGIN_EMBEDDED,    /* part of something else, and never freed as a message */
+    ORIGIN_BATCH,       /* no message, but the head of a batch */
+    ORIGIN_IN_SMALL_BATCH,
+    ORIGIN_IN_LARGE_BATCH
 };
+
+static inline struct message *link_next(const struct message_link *link) {
+    return atomic_load_explicit(&link->next, memory_order_relaxed);
+}
+
+static inline void link_set(struct message_link *link, struct message *next) {
+    atomic_store_explicit(&link->next, next, memory_order_relaxed);
+}
 
 /* A first-in, first-out queue that one thread uses. A zeroed one is empty. */
 struct message_queue {
@@ -37,9 +47,9 @@ struct message_queue {
 };
 
 static inline void message_queue_append(struct message_queue *queue, struct message *message) {
-    atomic_store_explicit(&message->link.next, NULL, memory_order_relaxed);
+    link_set(&message->link, NULL);
     if (queue->last)
-        atomic_store_explicit(&queue->last->link.next, message, memory_order_relaxed);
+        link_set(&queue->last->link, message);
     else
         queue->first = message;
     queue->last = message;
@@ -48,7 +58,7 @@ static inline void message_queue_append(struct message_queue *queue, struct mess
 static inline struct message *message_queue_shift(struct message_queue *queue) {
     struct message *message = queue->first;
     if (message) {
-        queue->first = atomic_load_explicit(&message->link.next, memory_order_relaxed);
+        queue->first = link_next(&message->link);
         if (!queue->first)
             queue->last = NULL;
     }
@@ -60,7 +70,7 @@ static inline void message_queue_prepend_all(struct message_queue *queue,
                                              struct message_queue *front) {
     if (!front->first)
         return;
-    atomic_store_explicit(&front->last->link.next, queue->first, memory_order_relaxed);
+    link_set(&front->last->link, queue->first);
     queue->first = front->first;
     if (!queue->last)
         queue->last = front->last;

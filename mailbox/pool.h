@@ -20,8 +20,10 @@
 
 enum {
     POOL_GRAIN = 32,
-    POOL_CLASSES = 40,
-    POOL_LARGEST = POOL_GRAIN * POOL_CLASSES,
+    POOL_LARGEST = 40 * POOL_GRAIN,
+    POOL_BULK = 8 << 10, /* the one size beyond that, for large batches */
+    POOL_BULK_CLASS = POOL_LARGEST / POOL_GRAIN,
+    POOL_CLASSES = POOL_BULK_CLASS + 1,
     POOL_PAGE = 32 << 10
 };
 
@@ -79,7 +81,11 @@ static inline unsigned pool_class(size_t size) {
 }
 
 static inline size_t pool_item_size(unsigned size_class) {
-    return (size_t)(size_class + 1) * POOL_GRAIN;
+    return size_class == POOL_BULK_CLASS ? POOL_BULK : (size_t)(size_class + 1) * POOL_GRAIN;
+}
+
+static inline bool pool_is_full(const struct pool *pool) {
+    return atomic_load_explicit(&pool->bytes, memory_order_relaxed) >= pool->ceiling;
 }
 
 /* NULL when the cache needs pool_refill. */

@@ -16,7 +16,7 @@ static ust_actor_state state_of(const struct actor *actor, enum life life) {
         return UST_ACTOR_READY;
     if (life != LIFE_RUNNING && life != LIFE_AWAITING)
         return UST_ACTOR_RESTARTING;
-    return mailbox_last(&actor->mailbox) ? UST_ACTOR_READY : UST_ACTOR_IDLE;
+    return mailbox_tail(&actor->mailbox) || actor->announced ? UST_ACTOR_READY : UST_ACTOR_IDLE;
 }
 
 /* All but the name, which is left NULL if there is one. Returns false if the slot has no actor. */
@@ -33,7 +33,7 @@ static bool read_slot(ust_system *system, uint32_t index, ust_actor_info *info) 
         ust_actor_info, .actor = actor_handle(system, id_make(generation, index)),
         .name = word & ACTOR_NAMED ? NULL : "",
         .role = word & ACTOR_SUPERVISOR ? UST_ROLE_SUPERVISOR : UST_ROLE_ACTOR,
-        .state = state_of(actor, life), .pinned = word_affinity(word) != AFFINITY_POOL);
+        .state = state_of(actor, life), .pinned = word_is_pinned(word));
     info->depth = info->state == UST_ACTOR_IDLE && life != LIFE_AWAITING ? 0 : -1;
     if (word & ACTOR_BOUNDED) {
         uint32_t capacity = shared->capacity;

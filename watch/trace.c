@@ -177,8 +177,7 @@ static void add_thread(struct writer *writer, struct scheduler_thread *thread, u
     if (!thread->trace.written && !unfinished)
         return;
     begin_naming(&writer->text, "thread", HANDLERS, track_id(HANDLERS, track));
-    text_add(&writer->text, "\"%s %u\"}}", thread->affinity == AFFINITY_POOL ? "pool" : "pinned",
-             thread->index);
+    text_add(&writer->text, "\"%s %u\"}}", thread->pinned ? "pinned" : "pool", thread->index);
     for (const struct event *event; !writer->status && (event = event_at(&thread->trace, place));
          place++)
         add_handler(writer, event, track, true);

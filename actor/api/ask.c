@@ -25,7 +25,7 @@ ust_status request_post(const struct ticket_owner *owner, ust_actor to, struct m
     envelope->request = ticket_id(system, ticket);
     envelope->from = owner->id;
     envelope->tag = (uint64_t)deadline;
-    message_post(system, to.id, message);
+    route_send(system, message, ticket);
     return UST_OK;
 }
 
@@ -68,7 +68,7 @@ ust_status request_answer(ust_system *system, uint64_t request, ust_status statu
         return UST_E_STALE;
     }
     if (answer) {
-        answer->to = envelope->to;
+        answer->header.to = envelope->header.to;
         answer->from = envelope->from;
         answer->tag = envelope->tag;
         answer->ticket = envelope->ticket;
@@ -76,7 +76,7 @@ ust_status request_answer(ust_system *system, uint64_t request, ust_status statu
         envelope = answer;
     }
     envelope->status = status;
-    envelope_post(system, envelope);
+    route_send(system, &envelope->header, ticket_at(system, request));
     return UST_OK;
 }
 

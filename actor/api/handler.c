@@ -1,6 +1,4 @@
 /* The calls with which a handler acts on its own actor and the current message. */
-#include <string.h>
-
 #include "actor/message/envelope.h"
 
 ust_actor ust_self(ust_system *system) {
@@ -47,16 +45,7 @@ ust_status ust_stash(ust_system *system) {
         return status;
     if (!actor_private(system, thread->actor))
         return UST_E_NO_MEMORY;
-    struct message *message = thread->message;
-    if (!thread->unlinked) { /* it is still linked in the mailbox */
-        const struct message *linked = message;
-        status = message_create(system, linked->type, 0, linked->size, POOL_UNLIMITED, &message);
-        if (status)
-            return status;
-        message->generation = linked->generation;
-        memcpy(message + 1, linked + 1, linked->size);
-    }
-    message_queue_append(&thread->actor->priv->stash, message);
+    message_queue_append(&thread->actor->priv->stash, thread->message);
     thread->stashed = true;
     thread_alert(thread);
     return UST_OK;

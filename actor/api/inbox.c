@@ -3,12 +3,11 @@
  * have gone. */
 #include "actor/api/inbox.h"
 
-#include <sched.h>
 #include <sys/eventfd.h>
 
 #include "actor/api/ask.h"
 #include "actor/lifecycle/life.h"
-#include "actor/scheduler/scheduler.h"
+#include "actor/scheduler/migration.h"
 #include "actor/ticket/monitor.h"
 #include "base/clock.h"
 #include "base/fd.h"
@@ -17,6 +16,10 @@
 
 static struct mailbox *mailbox_of(const ust_inbox *inbox) {
     return &actor_at(inbox->owner.system, inbox->owner.id)->mailbox;
+}
+
+static struct lock *lock_of(const ust_inbox *inbox) {
+    return &shared_at(inbox->owner.system, inbox->owner.id)->mail_lock;
 }
 
 static struct event_count *wakeup_of(const ust_inbox *inbox) {
@@ -38,7 +41,7 @@ static ust_status init(ust_system *system, ust_inbox *inbox, int fd) {
     *inbox = (ust_inbox){.owner = {system, id, &inbox->tickets}, .signal.fd = fd};
     occupy(system, id, &inbox->signal);
     atomic_store(word_at(system, id),
-                 id_make(id_generation(id), (uint32_t)AFFINITY_INBOX << ACTOR_AFFINITY_SHIFT));
+                 id_make(id_generation(id), (uint32_t)HOME_OF_INBOX << ACTOR_HOME_SHIFT));
     return UST_OK;
 }
 
@@ -58,15 +61,25 @@ static bool may_consume(ust_inbox *inbox) {
     return inbox->consuming;
 }
 
-static void rest_if_empty(ust_inbox *inbox) {
-    struct mailbox *mailbox = mailbox_of(inbox);
-    if (mailbox_last(mailbox) != &mailbox->head)
+/* Returns whether the mailbox held anything. */
+static bool take_all(ust_inbox *inbox, bool or_rest) {
+    lock_take(lock_of(inbox));
+    inbox->taken = mailbox_take_all(mailbox_of(inbox));
+    if (or_rest && !inbox->taken.first)
+        inbox->consuming = !mailbox_rest(mailbox_of(inbox));
+    lock_release(lock_of(inbox));
+    return inbox->taken.first;
+}
+
+/* Afterwards it has taken some mail, or else the mailbox rests. */
+static void refill(ust_inbox *inbox) {
+    int fd = inbox->signal.fd;
+    if (inbox->taken.first || (fd >= 0 && take_all(inbox, false)))
         return;
-    if (inbox->signal.fd >= 0) /* before resting, or this could swallow the next wake */
-        eventfd_read(inbox->signal.fd, &(eventfd_t){0});
-    inbox->consuming = !mailbox_rest(mailbox, &mailbox->head, NULL);
-    if (inbox->signal.fd >= 0 && (inbox->consuming || has_closed(inbox)))
-        eventfd_write(inbox->signal.fd, 1);
+    if (fd >= 0) /* before resting, or this could swallow the next wake */
+        eventfd_read(fd, &(eventfd_t){0});
+    if ((take_all(inbox, true) || has_closed(inbox)) && fd >= 0)
+        eventfd_write(fd, 1);
 }
 
 static void drop_current(ust_inbox *inbox) {
@@ -79,8 +92,7 @@ static void accept_message(ust_inbox *inbox, struct message *message) {
     ust_system *system = inbox->owner.system;
     uint64_t id = inbox->owner.id;
     struct envelope *envelope = envelope_of(message);
-    if (message->generation != id_generation(id) ||
-        message->flags & (MESSAGE_CONTROL | MESSAGE_SPENT) ||
+    if (message->flags & MESSAGE_CONTROL ||
         (envelope && envelope->ticket && !ticket_has_fired(system, envelope->ticket))) {
         dead_letter(system, id_index(id), message);
         return;
@@ -95,12 +107,12 @@ static void accept_message(ust_inbox *inbox, struct message *message) {
 
 static void take_available(ust_inbox *inbox) {
     while (!inbox->current && may_consume(inbox)) {
-        struct message *message = mailbox_take(mailbox_of(inbox), NULL);
-        rest_if_empty(inbox);
-        if (message)
+        refill(inbox);
+        struct message *message = message_queue_shift(&inbox->taken);
+        if (message) {
+            refill(inbox);
             accept_message(inbox, message);
-        else if (inbox->consuming)
-            sched_yield(); /* a push is half done */
+        }
     }
 }
 
@@ -138,15 +150,20 @@ void inbox_finish(ust_inbox *inbox) {
     drop_current(inbox);
     ticket_release_all(system, &inbox->tickets);
     occupy(system, id, NULL);
-    bool consuming = may_consume(inbox);
     actor_vacate(system, id, UST_OK);
     struct actor *actor = actor_at(system, id);
-    if (consuming) { /* the pool sends what is left to dead letters */
-        actor->owes_slot = true;
-        scheduler_inject(system, actor);
-    } else {
+    lock_take(lock_of(inbox)); /* whoever has it after this sees the next generation */
+    mailbox_put_back(&actor->mailbox, inbox->taken);
+    bool rests = !mailbox_tail(&actor->mailbox) || mailbox_rest(&actor->mailbox);
+    lock_release(lock_of(inbox));
+    if (rests) {
         actor_give_slot(system, actor);
+        return;
     }
+    actor->owes_slot = true; /* the pool sends what is left to dead letters */
+    struct actor_list one = {0};
+    actor_list_append(&one, actor_at(system, 0), id_index(id));
+    migration_hand_over(system, home_at(system, 0), &one);
 }
 
 ust_status ust_inbox_open(ust_system *system, ust_inbox **inbox) {
@@ -198,7 +215,7 @@ static void ring(ust_system *system, uint32_t index) {
 void inbox_signal_all(ust_system *system) {
     uint32_t end = atomic_load(&system->actors.untouched);
     for (uint32_t index = 1; index < end; index++)
-        if (word_affinity(atomic_load(word_at(system, index))) == AFFINITY_INBOX)
+        if (word_is_inbox(actor_word(system, index)))
             ring(system, index);
 }
 

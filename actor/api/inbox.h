@@ -10,7 +10,8 @@ struct ust_inbox {
     /* The thread that uses it. */
     struct ticket_owner owner;
     struct list tickets;
-    bool consuming; /* it holds the right to consume the mailbox */
+    bool consuming;             /* it holds the right to consume the mailbox */
+    struct message_queue taken; /* out of the mailbox, and yet to be received */
     struct message *current;
     ust_message view;
 

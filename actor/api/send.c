@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "actor/scheduler/collect.h"
 #include "actor/scheduler/scheduler.h"
 #include "actor/ticket/monitor.h"
 
@@ -34,9 +35,13 @@ ust_status send_prepare(ust_system *system, ust_actor to, uint32_t type, const v
     status = message_create(system, type, flags, size, POOL_LIMITED, message);
     if (status && word & ACTOR_BOUNDED)
         room_give(system, to.id);
-    if (!status && size)
-        memcpy(flags & MESSAGE_ENVELOPE ? envelope_of(*message)->data : *message + 1, data, size);
-    return status;
+    if (status)
+        return status;
+    (*message)->to = to.id;
+    struct envelope *envelope = envelope_of(*message);
+    if (size)
+        memcpy(envelope ? envelope->data : *message + 1, data, size);
+    return UST_OK;
 }
 
 ust_status payload_move(ust_system *system, struct message *message, void *data, size_t size,
@@ -72,19 +77,27 @@ static NOINLINE ust_status send_generally(ust_system *system, ust_actor to, uint
     struct message *message = NULL;
     ust_status status = send_prepare(system, to, type, data, size, 0, &message);
     if (!status)
-        message_post(system, to.id, message);
+        route_send(system, message, NULL);
     return status;
 }
 
-static NOINLINE ust_status wake_elsewhere(struct scheduler_thread *thread, struct actor *actor,
-                                          uint64_t word) {
-    schedule(thread->system, thread, actor, word);
-    return UST_OK;
+static NOINLINE ust_status leave_and_send(ust_system *system, ust_actor to, uint32_t type,
+                                          const void *data, size_t size) {
+    tenure_leave(this_thread);
+    return send_generally(system, to, type, data, size);
 }
 
-/* The common case: a handler sends a small message to a live, unbounded actor, and its thread's
- * cache has the memory. Whatever else is the case, send_generally starts over. Every call out of
- * here is a tail call, so with a constant `size` it needs no stack frame. */
+static NOINLINE ust_status send_elsewhere(ust_system *system, ust_actor to, uint32_t type,
+                                          const void *data, size_t size) {
+    struct scheduler_thread *thread = this_thread;
+    bool sent = route_copy(thread, to.id, type, data, size);
+    tenure_leave(thread);
+    return sent ? UST_OK : send_generally(system, to, type, data, size);
+}
+
+/* The common case: a handler sends a small message to a live, unbounded actor of its own home, and
+ * its thread's cache has the memory. Whatever else is the case, another function starts over. Every
+ * call out of here is a tail call, so with a constant `size` it needs no stack frame. */
 HOT_INLINE ust_status send_small(ust_system *system, ust_actor to, uint32_t type, const void *data,
                                  size_t size) {
     struct scheduler_thread *thread = this_thread;
@@ -92,28 +105,29 @@ HOT_INLINE ust_status send_small(ust_system *system, ust_actor to, uint32_t type
                  id_index(to.id) >= system->actors.end || type >= UST_MSG_RESERVED ||
                  (!data && size)))
         return send_generally(system, to, type, data, size);
-
-    struct actor *actor = actor_at(system, to.id);
+    if (UNLIKELY(!tenure_enter(thread)))
+        return leave_and_send(system, to, type, data, size);
     uint64_t word = actor_word(system, to.id);
+    if (UNLIKELY(word & ACTOR_BOUNDED))
+        return leave_and_send(system, to, type, data, size);
+    if (UNLIKELY(!is_at_home(&thread->home, word, to.id)))
+        return send_elsewhere(system, to, type, data, size);
     unsigned size_class = pool_class(sizeof(struct message) + size);
-    struct message *message = NULL;
-    if (UNLIKELY(id_generation(word) != id_generation(to.id) || word & ACTOR_BOUNDED ||
-                 !(message = pool_take(&thread->cache.pool, size_class))))
-        return send_generally(system, to, type, data, size);
+    struct message *message = pool_take(&thread->cache.pool, size_class);
+    if (UNLIKELY(!message))
+        return leave_and_send(system, to, type, data, size);
 
-    message->generation = id_generation(to.id);
+    message->to = to.id;
     message->type = type;
-    message->size = (uint32_t)size;
+    message->size = (uint16_t)size;
     message->flags = 0;
-    message->origin = (uint16_t)size_class;
+    message->origin = (uint8_t)size_class;
     if (size)
         memcpy(message + 1, data, size);
-    count_up(&thread->sent);
-    if (!mailbox_push(&actor->mailbox, message, token_for(thread, word)))
-        return UST_OK;
-    if (LIKELY(word_affinity(word) == thread->affinity && ring_push(&thread->queue, actor)))
-        return UST_OK;
-    return wake_elsewhere(thread, actor, word);
+    thread->sent++;
+    collect_local(&thread->home, message, id_index(to.id));
+    tenure_leave(thread);
+    return UST_OK;
 }
 
 static NOINLINE ust_status send_any_size(ust_system *system, ust_actor to, uint32_t type,
@@ -141,6 +155,6 @@ ust_status ust_send_owned(ust_system *system, ust_actor to, uint32_t type, void 
     if ((status = payload_move(system, message, data, size, release)))
         send_abandon(system, to, message);
     else
-        message_post(system, to.id, message);
+        route_send(system, message, NULL);
     return status;
 }

@@ -6,8 +6,8 @@
 
 ust_status payload_check(const void *data, size_t size);
 
-/* Checks everything, takes a place in a bounded mailbox, and makes a message of a copy of `data`.
- * The caller then posts it, or calls send_abandon. */
+/* Checks everything, takes a place in a bounded mailbox, and makes an addressed message of a copy
+ * of `data`. The caller then posts it, or calls send_abandon. */
 ust_status send_prepare(ust_system *system, ust_actor to, uint32_t type, const void *data,
                         size_t size, unsigned flags, struct message **message);
 void send_abandon(ust_system *system, ust_actor to, struct message *message);

@@ -102,15 +102,15 @@ static void free_arguments(ust_system *system, const ust_actor_options *options,
 /* Writes what senders and watchers must see as soon as they have the handle. */
 static ust_status describe(ust_system *system, const ust_actor_options *options, unsigned roles,
                            uint64_t id, struct child_record *record) {
-    unsigned affinity = AFFINITY_POOL;
+    uint32_t home = route_home_of_spawn(system);
     ust_status status = UST_OK;
     if (options->pinned)
-        status = pinned_thread_start(system, &affinity);
+        status = pinned_thread_start(system, &home);
     else if (options->pinned_with.system)
-        status = pinned_join(system, options->pinned_with, &affinity);
+        status = pinned_join(system, options->pinned_with, &home);
     struct actor_shared *shared = shared_at(system, id);
-    uint32_t flags = roles | affinity << ACTOR_AFFINITY_SHIFT |
-                     (options->trap_exits ? ACTOR_TRAPS : 0) | (options->name ? ACTOR_NAMED : 0);
+    uint32_t flags = roles | home << ACTOR_HOME_SHIFT | (options->trap_exits ? ACTOR_TRAPS : 0) |
+                     (options->name ? ACTOR_NAMED : 0);
     if (options->capacity || system->options.count_mail) {
         flags |= ACTOR_BOUNDED;
         atomic_store(&shared->capacity, options->capacity ? options->capacity : CAPACITY_UNLIMITED);
@@ -125,8 +125,9 @@ static ust_status describe(ust_system *system, const ust_actor_options *options,
         atomic_store_explicit(&shared->down, record->is_supervisor, memory_order_release);
         atomic_store(&shared->record, record);
     }
-    if (flags)
-        atomic_store(word_at(system, id), id_make(id_generation(id), flags));
+    /* Releases all that to actor_word. */
+    atomic_store_explicit(word_at(system, id), id_make(id_generation(id), flags),
+                          memory_order_release);
     return status;
 }
 
@@ -142,7 +143,8 @@ static ust_status publish(ust_system *system, const char *name, uint64_t id, str
     if (!status) {
         if (handle)
             *handle = actor_handle(system, id);
-        message_post(system, id, start);
+        start->to = id;
+        route_start(system, start);
         if (record) {
             envelope_embed(&record->report_message, MSG_ADOPT, record);
             message_post(system, record->parent, &record->report_message.header);

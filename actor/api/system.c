@@ -2,6 +2,7 @@
 #include "actor/api/inbox.h"
 #include "actor/lifecycle/life.h"
 #include "actor/run/threads.h"
+#include "actor/scheduler/collect.h"
 #include "base/machine.h"
 #include "base/random.h"
 
@@ -91,13 +92,18 @@ static ust_status start(ust_system *system) {
     return threads_start(system);
 }
 
-/* Messages that raced with the end of the threads lie in mailboxes that nobody consumes. */
-static void discard_runnable(struct scheduler_thread *thread) {
-    struct run_queue *queue = &thread->queue;
-    while (run_queue_adopt(queue, queue, 1, ADOPT_OLDEST)) {
-        struct actor *actor = ring_pop(queue);
-        for (struct message *message; (message = mailbox_take(&actor->mailbox, NULL));)
-            dead_letter(thread->system, actor_index(thread->system, actor), message);
+/* Messages that raced with the end of the threads lie in homes that nobody holds. */
+static void discard_mail(struct scheduler_thread *thread) {
+    ust_system *system = thread->system;
+    struct home *home = &thread->home;
+    while (home_has_mail(home)) {
+        collect(system, home, &thread->cache.pool, READ_ALL);
+        for (uint32_t index; (index = run_queue_take_woken(&home->queue));) {
+            struct message_queue mail = mailbox_take_all(&actor_at(system, index)->mailbox);
+            message_queue_prepend_all(&home->dead, &mail);
+        }
+        for (struct message *message; (message = message_queue_shift(&home->dead));)
+            dead_letter(system, id_index(message->to), message);
     }
 }
 
@@ -112,13 +118,12 @@ static void destroy_cache(ust_system *system, struct pool_cache *cache) {
 
 static void free_thread(struct scheduler_thread *thread) {
     destroy_cache(thread->system, &thread->cache.pool);
-    heap_free(&thread->system->heap, thread->samples);
-    heap_free(&thread->system->heap, thread);
+    thread_free(thread);
 }
 
 static void free_system(ust_system *system) {
     inbox_close_all(system);
-    system_each_thread(system, discard_runnable);
+    system_each_thread(system, discard_mail);
     LIST_EACH (attachment, &system->attachments, struct attachment, node)
         attachment->destroy(attachment);
     LIST_EACH (attachment, &system->abandoned, struct attachment, node)

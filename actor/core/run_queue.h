@@ -1,106 +1,76 @@
-/* A thread's runnable actors. The thread itself pushes to a ring without an atomic instruction, and
- * anyone may pop from it. Other threads' pushes, and the ring's overflow, go to a locked backlog.
+/* A home's runnable actors, linked through their slots. Only its holder touches it.
  *
- * What spawning pushes out of the ring goes to a part of the backlog, the spawn stack, which its
- * owner works through newest first. A tree of spawns then unfolds depth first, and stays in the
- * cache. Thieves take the oldest, which have the most work under them, and now and then so does the
- * owner. */
+ * They run in the order in which they woke, but for those that are spawned while many wait. These
+ * go on the spawn stack, which is worked through newest first. A tree of spawns then unfolds depth
+ * first, and stays in the cache. Other threads are given the oldest, which have the most work under
+ * them. */
 #ifndef ACTOR_CORE_RUN_QUEUE_H
 #define ACTOR_CORE_RUN_QUEUE_H
 
-#include <ck_ring.h>
-
 #include "actor/core/slot.h"
 
-enum { RING_SIZE = 256 };
+enum { SPAWNS_IN_ORDER = 256 };
 
-struct run_queue {
-    _Alignas(CACHE_LINE) struct ck_ring ring;
-    struct ck_ring_buffer entries[RING_SIZE];
-    _Alignas(CACHE_LINE) _Atomic uint64_t turns; /* the owner counts them; thieves read */
-    const struct ownership_token *token;         /* the owner's */
-    _Atomic(struct run_queue *) offer; /* a thief sets it to hand its ring back; the owner clears */
-
-    _Alignas(CACHE_LINE) pthread_mutex_t lock;
-    struct actor *slots;
-    _Atomic uint32_t backlog; /* its length, written under `lock` */
-    uint32_t oldest, newest;  /* under `lock`: the spawn stack */
-    uint32_t first, last;     /* under `lock` */
-    bool closed;              /* under `lock`: the thread has ended */
+/* First in, first out, by index. A zeroed one is empty. */
+struct actor_list {
+    uint32_t first, last;
 };
 
-/* What to take once no other actor waits in a backlog: nothing, or from which end of the spawn
- * stack. */
-enum adoption { ADOPT_WAITING, ADOPT_OLDEST, ADOPT_NEWEST };
+struct run_queue {
+    struct actor *slots;
+    struct actor_list woken;
+    uint32_t oldest, newest; /* the spawn stack */
+    _Atomic uint32_t length; /* of both; other threads read it */
+};
 
-void run_queue_init(struct run_queue *queue, struct actor *slots,
-                    const struct ownership_token *token);
-void run_queue_overflow(struct run_queue *queue, struct actor *actor);
-/* A ring that stays full has no room to adopt, so it changes places with the head of the backlog.
- * For the queue's own thread, at most once in RING_SIZE turns, so that those who come in all
- * run. */
-void run_queue_rotate(struct run_queue *queue, enum adoption adoption);
-/* Any thread. Returns false if the queue is closed. */
-bool run_queue_inject(struct run_queue *queue, struct actor *actor);
-/* Moves up to `most` actors from a backlog to the caller's own queue, and returns how many. */
-uint32_t run_queue_adopt(struct run_queue *own, struct run_queue *from, uint32_t most,
-                         enum adoption adoption);
-/* Moves half of another's ring to the caller's own queue, and returns how many. */
-uint32_t run_queue_steal(struct run_queue *own, struct run_queue *from);
-/* Closes the queue if its backlog is empty. */
-bool run_queue_close(struct run_queue *queue);
-void run_queue_reopen(struct run_queue *queue);
-
-static inline bool ring_push(struct run_queue *queue, struct actor *actor) {
-    /* Releases this thread's turn to ring_pop. CK's own fence orders only stores, not loads. */
-    ck_pr_fence_release();
-    TSAN_RELEASE(&queue->ring.p_tail);
-    TSAN_IGNORE_BEGIN();
-    bool pushed = ck_ring_enqueue_spmc(&queue->ring, queue->entries, actor);
-    TSAN_IGNORE_END();
-    return pushed;
+HOT_INLINE void actor_list_append(struct actor_list *list, struct actor *slots, uint32_t index) {
+    slots[index].next_runnable = 0;
+    if (list->first)
+        slots[list->last].next_runnable = index;
+    else
+        list->first = index;
+    list->last = index;
 }
 
-/* Not CK's, which does not order its read of the entry before the move of the head: on ARM a push
- * could overwrite the entry first. */
-static inline struct actor *ring_pop(struct run_queue *queue) {
-    unsigned head = __atomic_load_n(&queue->ring.c_head, __ATOMIC_ACQUIRE);
-    while (head != __atomic_load_n(&queue->ring.p_tail, __ATOMIC_ACQUIRE)) { /* from ring_push */
-        void *actor = __atomic_load_n(&queue->entries[head % RING_SIZE].value, __ATOMIC_RELAXED);
-        if (__atomic_compare_exchange_n(&queue->ring.c_head, &head, head + 1, true,
-                                        __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
-            return actor;
-    }
-    return NULL;
+/* 0 if it is empty. */
+HOT_INLINE uint32_t actor_list_shift(struct actor_list *list, const struct actor *slots) {
+    uint32_t index = list->first;
+    if (LIKELY(index))
+        list->first = slots[index].next_runnable;
+    return index;
 }
 
-/* For the queue's own thread. With a good token there is no thief, and it moves CK's index
- * itself. */
-HOT_INLINE struct actor *ring_pop_own(struct run_queue *queue,
-                                      const struct ownership_token *token) {
-    if (token_is_valid(token)) {
-        unsigned head = ck_pr_load_uint(&queue->ring.c_head);
-        if (head == queue->ring.p_tail)
-            return NULL;
-        if (owner_swap_index(token, &queue->ring.c_head, head, head + 1))
-            return queue->entries[head % RING_SIZE].value;
-    }
-    return ring_pop(queue);
+/* Leaves `more` empty. */
+void actor_list_append_all(struct actor_list *list, struct actor *slots, struct actor_list *more);
+
+static inline uint32_t run_queue_length(const struct run_queue *queue) {
+    return atomic_load_explicit(&queue->length, memory_order_relaxed);
 }
 
-static inline uint32_t ring_length(const struct run_queue *queue) {
-    return ck_ring_size(&queue->ring);
+static inline void run_queue_count(struct run_queue *queue, int32_t change) {
+    atomic_store_explicit(&queue->length, run_queue_length(queue) + (uint32_t)change,
+                          memory_order_relaxed);
 }
 
-/* For the queue's own thread. */
-static inline void run_queue_push(struct run_queue *queue, struct actor *actor) {
-    if (UNLIKELY(!ring_push(queue, actor)))
-        run_queue_overflow(queue, actor);
+HOT_INLINE void run_queue_push(struct run_queue *queue, uint32_t index) {
+    actor_list_append(&queue->woken, queue->slots, index);
+    run_queue_count(queue, 1);
 }
 
-/* Sequentially consistent, as is the store in run_queue_inject: see idle.c. */
-static inline uint32_t run_queue_backlog(const struct run_queue *queue) {
-    return atomic_load(&queue->backlog);
+void run_queue_push_spawned(struct run_queue *queue, uint32_t index);
+
+/* Each of these gives 0 if it finds no actor. */
+enum stack_end { STACK_OLDEST, STACK_NEWEST };
+uint32_t run_queue_take_spawned(struct run_queue *queue, enum stack_end end);
+
+HOT_INLINE uint32_t run_queue_take_woken(struct run_queue *queue) {
+    uint32_t index = actor_list_shift(&queue->woken, queue->slots);
+    if (LIKELY(index))
+        run_queue_count(queue, -1);
+    return index;
 }
+
+/* Moves up to `most` from the stack to the end of the woken. */
+void run_queue_promote(struct run_queue *queue, enum stack_end end, uint32_t most);
 
 #endif

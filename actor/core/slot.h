@@ -1,12 +1,10 @@
 /* What the runtime keeps for an actor: a cache line, and two further parts for those that need
  * them.
  *
- * A mailbox belongs to its slot, not to the actor in it. A sender checks the generation and then
- * pushes, so its message can arrive after the actor has died, or after the slot has a new owner.
- * Each message therefore carries the generation it was meant for, and whoever consumes the mailbox
- * sends those of other generations to dead letters. For the same reason an actor is set up by the
- * first message in its mailbox, never by the spawner's own stores. Only such late messages meet a
- * new owner: the slot is not given back until the mail that was there at the death is gone. */
+ * A sender checks the generation and then sends, so its message can arrive after the actor has
+ * died, or after the slot has a new owner. So the generation is checked again on the way into the
+ * mailbox, and on the way out. The slot is not given back until the mail that was there at the
+ * death is gone. */
 #ifndef ACTOR_CORE_SLOT_H
 #define ACTOR_CORE_SLOT_H
 
@@ -15,6 +13,7 @@
 #include "base/assert.h"
 #include "base/event_count.h"
 #include "base/list.h"
+#include "base/lock.h"
 #include "base/table.h"
 #include "mailbox/mailbox.h"
 
@@ -35,14 +34,18 @@ enum {
     ACTOR_DEFERS = 1 << 12, /* it has a deferral: see lifecycle/deferral.h */
     ACTOR_DRAINING = 1 << 13, /* it takes no new mail, so each message must go through deliver */
     ACTOR_COUNTS_CURRENT = 1 << 14, /* a message is in its `depth` until the handler returns */
-    ACTOR_AFFINITY_SHIFT = 16
+    ACTOR_HOME_SHIFT = 16
 };
+
+#define ACTOR_IN_TRANSIT ((uint64_t)1 << 31) /* on its way to the home that the word names */
+#define WORD_PLACE ((uint64_t)0xffff << ACTOR_HOME_SHIFT) /* the home, and ACTOR_IN_TRANSIT */
+#define WORD_GENERATION ((uint64_t)UINT32_MAX << 32)
 
 /* The capacity of a mailbox that is counted only so that its depth can be seen. */
 #define CAPACITY_UNLIMITED UINT32_MAX
 
-/* Which thread runs an actor. The values between these two are pinned threads. */
-enum { AFFINITY_POOL = 0, AFFINITY_INBOX = 0xffff };
+/* Homes are numbered: the pool's threads first, and then the pinned ones. An inbox has none. */
+enum { FIRST_PINNED_HOME = UST_MAX_THREADS, HOME_OF_INBOX = 0x7fff };
 
 /* Types of control messages. */
 enum {
@@ -65,18 +68,24 @@ enum life {
 };
 
 struct actor {
-    _Alignas(CACHE_LINE) struct mailbox mailbox;
+    /* Whoever holds its home. */
+    struct mailbox mailbox;
+    uint32_t next_runnable;
+    int16_t streak; /* messages in a row that have come from the home `suitor` */
+    uint16_t suitor;
 
     /* The mailbox's consumer. */
     ust_receive_fn receive;
     void *state;
     void (*stop)(ust_system *system, void *state, ust_status reason);
     struct actor_private *priv;
-    uint32_t next_runnable;    /* under the lock of the backlog that it is in */
     _Atomic uint8_t life;      /* the system's shutdown reads it too */
     _Atomic bool has_consumer; /* for invariants alone */
     bool owns_state;
     bool owes_slot; /* its owner has died, and the slot is given back when the mailbox rests */
+
+    uint8_t moves;          /* whoever holds its home: how often it has followed a suitor */
+    _Atomic bool announced; /* for snapshots: a single message for it lies in an intake */
 };
 
 _Static_assert(sizeof(struct actor) == CACHE_LINE, "an idle actor is one cache line");
@@ -105,6 +114,7 @@ struct actor_shared {
     _Atomic bool drained;      /* it is in the system's stack of that name */
     uint32_t next_drained;     /* whoever sets `drained` */
     struct event_count wakeup; /* an inbox's */
+    struct lock mail_lock;     /* for an inbox's mailbox */
     struct name *name;         /* under the registry's lock */
     _Atomic uint64_t parent;   /* the spawner, as `record` */
     _Atomic(struct child_record *) record;
@@ -118,8 +128,20 @@ struct actor_shared {
     struct list links; /* under the links' lock */
 };
 
-static inline unsigned word_affinity(uint64_t word) {
-    return (uint16_t)(word >> ACTOR_AFFINITY_SHIFT);
+static inline uint32_t word_home(uint64_t word) {
+    return (uint32_t)(word >> ACTOR_HOME_SHIFT) & HOME_OF_INBOX;
+}
+
+static inline bool word_is_inbox(uint64_t word) {
+    return word_home(word) == HOME_OF_INBOX;
+}
+
+static inline bool word_is_pinned(uint64_t word) {
+    return word_home(word) >= FIRST_PINNED_HOME && !word_is_inbox(word);
+}
+
+static inline bool word_is_of(uint64_t word, uint64_t id) {
+    return id_generation(word) == id_generation(id);
 }
 
 static inline enum life actor_life(const struct actor *actor) {

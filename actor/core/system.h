@@ -37,15 +37,15 @@ struct attachment {
     bool (*is_unused)(struct attachment *attachment);
 };
 
+/* See scheduler/idle.h. */
 struct idle {
-    /* Nobody searches and somebody sleeps. Written under `lock`, read by every injector. */
-    _Alignas(CACHE_LINE) _Atomic bool needs_wake;
-
     _Alignas(CACHE_LINE) pthread_mutex_t lock;
-    uint32_t busy, searching;
     struct list sleepers;
-    struct scheduler_thread *poller; /* the sleeper that wakes now and then to look at the busy */
+    struct scheduler_thread *poller; /* the sleeper that wakes now and then to look at the awake */
     bool stopping;
+    /* Written under `lock`. */
+    _Alignas(CACHE_LINE) _Atomic uint32_t sleeping;
+    _Atomic(struct scheduler_thread *) summoned; /* woken to look at every home, and yet to */
 };
 
 struct timer_shard {
@@ -71,8 +71,8 @@ struct ust_system {
     uint64_t id;
     struct actor_shared *shared_parts;
     /* One for each slot, and apart from them, since senders read it and it seldom changes. The
-     * spawner stores it, anyone may add a flag while the generation matches, and the final death
-     * replaces it with the next generation. */
+     * spawner stores it, anyone may add a flag while the generation matches, whoever holds its home
+     * may name another, and the final death replaces it with the next generation. */
     _Atomic uint64_t *words;
     ust_system_options options;
     struct heap heap;
@@ -83,7 +83,6 @@ struct ust_system {
     struct table actors, tickets;
     struct pool pool;
     struct idle idle;
-    struct single_thread single_thread;
     struct reactor reactor;
     struct shared_cache shared_caches[SHARED_CACHES];
     struct {
@@ -141,9 +140,9 @@ static inline _Atomic uint64_t *word_at(const ust_system *system, uint64_t id) {
     return &system->words[id_index(id)];
 }
 
-/* Of the slot, whoever is in it now. Pairs with every writer. */
+/* Of the slot, whoever is in it now. Sequentially consistent: see scheduler/migration.h. */
 static inline uint64_t actor_word(const ust_system *system, uint64_t id) {
-    return atomic_load_explicit(word_at(system, id), memory_order_acquire);
+    return atomic_load(word_at(system, id));
 }
 
 /* Of the actor whose code the thread runs. */
@@ -166,6 +165,11 @@ static inline struct actor_private *actor_private(ust_system *system, struct act
     if (!actor->priv)
         actor->priv = heap_zalloc(&system->heap, sizeof *actor->priv);
     return actor->priv;
+}
+
+static inline struct home *home_at(const ust_system *system, uint32_t number) {
+    return number < FIRST_PINNED_HOME ? &system->threads[number]->home
+                                      : &system->pinned.threads[number - FIRST_PINNED_HOME]->home;
 }
 
 static inline pthread_mutex_t *slot_lock(ust_system *system, uint64_t id) {

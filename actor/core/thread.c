@@ -3,20 +3,39 @@
 
 _Thread_local struct scheduler_thread *this_thread;
 
-struct scheduler_thread *thread_create(ust_system *system, unsigned affinity, uint32_t index) {
+static bool outbox_init(ust_system *system, struct outbox *outbox) {
+    size_t count = system->options.threads;
+    size_t size = round_up(count * (sizeof(struct peer) + 2 * sizeof(uint16_t)), CACHE_LINE);
+    if (!(outbox->peers = heap_zalloc_aligned(&system->heap, size)))
+        return false;
+    outbox->open = (uint16_t *)(outbox->peers + count);
+    outbox->met = outbox->open + count;
+    return true;
+}
+
+struct scheduler_thread *thread_create(ust_system *system, uint32_t home) {
     struct scheduler_thread *thread = heap_zalloc_aligned(&system->heap, sizeof *thread);
     if (!thread)
         return NULL;
     thread->system = system;
-    thread->affinity = affinity;
-    thread->index = thread->neighbour.index = index;
-    single_thread_init_owner(&thread->owner, &system->single_thread,
-                             affinity == AFFINITY_POOL ? index : UST_MAX_THREADS + index);
+    thread->pinned = home >= FIRST_PINNED_HOME;
+    thread->index = thread->pinned ? home - FIRST_PINNED_HOME : home;
+    thread->next_watched = thread->balance.next_probe = thread->index;
     pthread_mutex_init(&thread->trace.lock, NULL);
     thread->view.struct_size = sizeof thread->view;
     pool_cache_init(&thread->cache.pool, &system->pool);
-    run_queue_init(&thread->queue, system->actors.slots, &thread->owner.token);
-    return thread;
+    thread->home.number = home;
+    thread->home.word_bits = (uint64_t)home << ACTOR_HOME_SHIFT;
+    thread->home.queue.slots = system->actors.slots;
+    if (thread->pinned || outbox_init(system, &thread->home.outbox))
+        return thread;
+    thread_free(thread);
+    return NULL;
+}
+
+void thread_free(struct scheduler_thread *thread) {
+    heap_free(&thread->system->heap, thread->home.outbox.peers);
+    heap_free(&thread->system->heap, thread);
 }
 
 void thread_join(struct scheduler_thread *thread) {

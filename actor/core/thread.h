@@ -2,8 +2,7 @@
 #ifndef ACTOR_CORE_THREAD_H
 #define ACTOR_CORE_THREAD_H
 
-#include "actor/core/run_queue.h"
-#include "actor/core/single_thread.h"
+#include "actor/core/home.h"
 #include "actor/core/trace.h"
 #include "mailbox/pool.h"
 
@@ -13,54 +12,54 @@ struct thread_cache {
     struct table_cache actors, tickets;
 };
 
-/* A thief's own: see scheduler/steal_evaluation.h. */
-struct steal_evaluation {
-    struct scheduler_thread *victim; /* NULL when there is no evaluation */
-    double rate_to_beat;             /* messages per nanosecond */
-    uint64_t messages;               /* of both, at `began` */
-    ust_duration began;
-    ust_duration failed_at, backoff; /* the latest that did not pay, and the wait after it */
+/* The owner's own: see scheduler/balance.h. */
+struct balance {
+    ust_duration window_began, waited;
+    uint64_t work_before; /* the window */
+    float earlier_cost;   /* ns for a send or a handler, in the window before */
+    int32_t crowded; /* exchanges in this window that found several runnable, less the others */
+    uint32_t poor_windows; /* in a row, in which sharing did not pay */
+    uint32_t next_probe;
+    struct home *merge_into; /* or NULL */
+};
 
-    uint64_t review_at; /* a count of its own sends */
-    ust_duration reviewed_at, merges_at, merge_interval;
-    uint64_t own_messages; /* at `reviewed_at` */
+/* What a thread does between two exchanges. */
+struct round {
+    ust_duration began;
+    uint64_t work_before, ends_at; /* counts of thread_work */
+    uint64_t turns_before;
+    uint32_t budget;    /* of work */
+    uint32_t stack_top; /* the newest on the spawn stack when it began */
 };
 
 struct scheduler_thread {
     /* The thread itself. */
     ust_system *system;
-    unsigned affinity;
-    uint32_t index; /* among the pool's threads, or among the pinned */
-    struct single_thread_owner owner;
+    uint64_t alerts_seen; /* of its home */
     struct actor *actor;
     uint64_t self;           /* the id of the actor whose code runs now, or 0 */
     struct message *message; /* the one being handled, or NULL */
-    bool unlinked;           /* `message` is out of the mailbox */
     bool stashed;            /* the handler has set `message` aside */
-    ust_message view; /* of a message with no envelope: all but type, data and size stay zero */
-    struct load_sample *samples; /* of each pool thread, at `looked_at` */
-    ust_duration looked_at;
-    struct steal_evaluation evaluation;
-    struct {
-        uint32_t index;
-        uint64_t turns;
-    } neighbour; /* the one that it looks at next while busy, and what it saw there */
-
+    bool pinned;
+    _Atomic bool inside;      /* it may be using its home: see scheduler/tenure.h */
     _Atomic bool attention;   /* anyone: the running actor has changed, and its turn must see it */
+    uint32_t index;           /* among the pool's threads, or among the pinned */
     _Atomic uint64_t handled; /* it counts its calls of user code; maintenance reads it */
-    _Atomic uint64_t sent;    /* likewise, the plain sends; thieves read both */
+    _Atomic uint64_t turns;   /* likewise */
     _Atomic uint64_t running; /* likewise: the id whose turn it is, or 0 */
+    uint64_t sent;
+    struct round round;
+    ust_message view; /* of a message with no envelope: all but type, data and size stay zero */
+    struct balance balance;
+    uint32_t next_watched; /* the home that it looks at next */
 
-    struct thread_cache cache;
-    struct run_queue queue;
+    struct home home;
+    _Alignas(CACHE_PAIR) struct thread_cache cache;
 
-    _Alignas(CACHE_LINE) struct event_count wakeup;
-    _Atomic ust_duration best_alone_until; /* thieves: no steal should be tried before */
+    _Alignas(CACHE_PAIR) struct event_count wakeup;
     pthread_t pthread;
     bool joinable;
-    /* A pool thread's, under the idle lock. */
-    struct node sleeper;
-    bool asleep;
+    struct node sleeper; /* a pool thread's, under the idle lock */
     /* A pinned thread's: the actors that live on it. Written under the pinned lock. */
     _Atomic uint32_t members;
     bool finished;
@@ -94,10 +93,13 @@ static inline struct scheduler_thread *thread_in_actor(const ust_system *system)
     return thread && thread->self ? thread : NULL;
 }
 
-/* An inbox's thread consumes without being present, so no token covers its mailbox. */
-static inline const struct ownership_token *token_for(const struct scheduler_thread *thread,
-                                                      uint64_t word) {
-    return thread && word_affinity(word) == AFFINITY_POOL ? &thread->owner.token : NULL;
+static inline struct scheduler_thread *home_owner(const struct home *home) {
+    return OWNER(home, struct scheduler_thread, home);
+}
+
+/* How much it has done, for the thread itself: handlers and sends. */
+static inline uint64_t thread_work(const struct scheduler_thread *thread) {
+    return atomic_load_explicit(&thread->handled, memory_order_relaxed) + thread->sent;
 }
 
 static inline void thread_alert(struct scheduler_thread *thread) {
@@ -111,7 +113,9 @@ static inline void count_up(_Atomic uint64_t *counter) {
                           memory_order_relaxed);
 }
 
-struct scheduler_thread *thread_create(ust_system *system, unsigned affinity, uint32_t index);
+/* `home` is the number of its home. NULL when out of memory. */
+struct scheduler_thread *thread_create(ust_system *system, uint32_t home);
+void thread_free(struct scheduler_thread *thread);
 void thread_join(struct scheduler_thread *thread);
 
 #endif

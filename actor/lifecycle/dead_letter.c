@@ -3,14 +3,13 @@
 #include "actor/lifecycle/life.h"
 #include "actor/ticket/monitor.h"
 
-static void call_hook(ust_system *system, uint32_t index, struct message *message) {
+static void call_hook(ust_system *system, struct message *message) {
     ust_message view = message_view(system, message);
     struct scheduler_thread *thread = thread_of(system);
     uint64_t self = thread ? thread->self : 0;
     if (thread) /* the hook is no part of the actor whose turn this is */
         thread->self = 0;
-    system->options.dead_letter(system->options.context,
-                                actor_handle(system, id_make(message->generation, index)), &view);
+    system->options.dead_letter(system->options.context, actor_handle(system, message->to), &view);
     if (thread)
         thread->self = self;
 }
@@ -21,8 +20,8 @@ void dead_letter(ust_system *system, uint32_t index, struct message *message) {
         child_orphan(system, envelope_of(message)->data);
         return;
     }
-    if (system->options.dead_letter && !(message->flags & (MESSAGE_CONTROL | MESSAGE_SPENT)))
-        call_hook(system, index, message);
+    if (system->options.dead_letter && !(message->flags & MESSAGE_CONTROL))
+        call_hook(system, message);
     struct envelope *envelope = envelope_of(message);
     if (envelope && envelope->request)
         ticket_fire(system, envelope->request, UST_E_DEAD);

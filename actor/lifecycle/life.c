@@ -31,26 +31,17 @@ void actor_vacate(ust_system *system, uint64_t id, ust_status reason) {
         watch_notify_death(system, id, reason);
     if (word & ACTOR_LINKED)
         link_notify_death(system, id, reason);
-    if (word_affinity(word) != AFFINITY_POOL && word_affinity(word) != AFFINITY_INBOX)
-        pinned_leave(system, word_affinity(word));
+    if (word_is_pinned(word))
+        pinned_leave(system, word_home(word));
 }
 
 void actor_give_slot(ust_system *system, struct actor *actor) {
     INVARIANT(actor_life(actor) == LIFE_VACANT);
+    actor->owes_slot = false;
     uint32_t index = actor_index(system, actor);
     struct thread_cache *cache = cache_enter(system);
     table_give(&system->actors, &cache->actors, index, id_generation(actor_word(system, index)));
     cache_leave(system, cache);
-}
-
-bool actor_rest_and_give_slot(struct scheduler_thread *thread, struct actor *actor) {
-    actor->owes_slot = false; /* first: once the mailbox rests, this is the next consumer's */
-    if (!mailbox_rest(&actor->mailbox, &actor->mailbox.head, &thread->owner.token)) {
-        actor->owes_slot = true;
-        return false;
-    }
-    actor_give_slot(thread->system, actor);
-    return true;
 }
 
 static void release_tickets(struct scheduler_thread *thread) {
@@ -228,7 +219,7 @@ static ust_status stop(ust_system *system, ust_actor actor, ust_status reason, b
     ust_status status = actor_check(system, actor, &word);
     if (status)
         return status;
-    if (word_affinity(word) == AFFINITY_INBOX)
+    if (word_is_inbox(word))
         return refuse(UST_E_INVALID, "an inbox is closed, not stopped");
     struct envelope *envelope = envelope_create(system, actor.id, MSG_STOP, 0);
     if (!envelope)

@@ -27,8 +27,6 @@ ust_status actor_reserve(ust_system *system, uint64_t *id);
 void actor_vacate(ust_system *system, uint64_t id, ust_status reason);
 /* Frees a vacated slot. A consumer sets `owes_slot` instead, and so leaves it to the next. */
 void actor_give_slot(ust_system *system, struct actor *actor);
-/* As mailbox_rest, for a consumer that owes the slot and finds no message. */
-bool actor_rest_and_give_slot(struct scheduler_thread *thread, struct actor *actor);
 
 /* Any thread. Has the actor skip its mail up to the stop request or command that the caller sends
  * or has sent. */

@@ -65,7 +65,7 @@ void link_notify_death(ust_system *system, uint64_t id, ust_status reason) {
     LIST_EACH (end, &shared_at(system, id)->links, struct link_end, node) {
         uint64_t other = end->link->ends[end == end->link->ends].actor;
         struct envelope *envelope = dissolve(system, end->link);
-        envelope->to = other;
+        envelope->header.to = other;
         envelope->from = id;
         envelope->status = reason;
         message_queue_append(&envelopes, &envelope->header);

@@ -1,9 +1,6 @@
 /* Allocating, posting and freeing messages. */
 #include "actor/message/envelope.h"
 
-#include "actor/scheduler/scheduler.h"
-#include "base/thread.h"
-
 static size_t total_size(unsigned flags, size_t size) {
     return size + (flags & MESSAGE_ENVELOPE ? sizeof(struct envelope) : sizeof(struct message));
 }
@@ -13,31 +10,30 @@ static struct message *set_up(void *memory, uint32_t type, unsigned flags, size_
     struct message *message = memory;
     if (flags & MESSAGE_ENVELOPE) {
         struct envelope *envelope = memory;
-        *envelope = (struct envelope){.data = size ? envelope + 1 : NULL, .size = size};
+        *envelope = (struct envelope){
+            .data = size ? envelope + 1 : NULL, .size = size, .allocated = total_size(flags, size)};
+    } else {
+        message->size = (uint16_t)size;
     }
     message->type = type;
-    message->size = (uint32_t)size;
-    message->flags = (uint16_t)flags;
-    message->origin = (uint16_t)origin;
+    message->flags = (uint8_t)flags;
+    message->origin = (uint8_t)origin;
     return message;
 }
 
 static NOINLINE ust_status create_generally(ust_system *system, uint32_t type, unsigned flags,
                                             size_t size, enum pool_limit limit,
                                             struct message **message) {
+    if (total_size(flags, size) > POOL_LARGEST)
+        flags |= MESSAGE_ENVELOPE;
     size_t total = total_size(flags, size);
     unsigned origin = total <= POOL_LARGEST ? pool_class(total) : ORIGIN_HEAP;
     ust_status status = UST_OK;
     void *memory = NULL;
     struct thread_cache *cache = cache_enter(system);
     if (origin != ORIGIN_HEAP) {
-        while (!status && !(memory = pool_take(&cache->pool, origin))) {
+        while (!status && !(memory = pool_take(&cache->pool, origin)))
             status = pool_refill(&cache->pool, origin, limit);
-            struct scheduler_thread *thread = thread_of(system);
-            if (thread &&
-                thread->affinity == AFFINITY_POOL) /* a handler that floods takes no turns */
-                single_thread_try(&system->single_thread, &thread->owner);
-        }
     } else if (!pool_charge(&cache->pool, total, limit)) {
         status = UST_E_OVERLOADED;
     } else if (!(memory = heap_alloc(&system->heap, total))) {
@@ -67,10 +63,9 @@ static _Atomic size_t *unread_of(ust_system *system, uint64_t to) {
 }
 
 void envelope_post_counted(ust_system *system, struct envelope *envelope) {
-    struct message *message = &envelope->header;
-    message->origin = ORIGIN_HEAP_UNREAD;
-    atomic_fetch_add_explicit(unread_of(system, envelope->to),
-                              total_size(message->flags, message->size), memory_order_relaxed);
+    envelope->header.origin = ORIGIN_HEAP_UNREAD;
+    atomic_fetch_add_explicit(unread_of(system, envelope->header.to), envelope->allocated,
+                              memory_order_relaxed);
     envelope_post(system, envelope);
 }
 
@@ -85,31 +80,40 @@ bool receiver_is_overloaded(ust_system *system, uint64_t to) {
     return total > ceiling;
 }
 
+/* Returns how much was charged to the ceiling for it. */
+static size_t release_envelope(ust_system *system, struct envelope *envelope) {
+    const struct message *message = &envelope->header;
+    size_t refund = message->origin == ORIGIN_HEAP ? envelope->allocated : 0;
+    if (message->flags & MESSAGE_MOVED) {
+        refund += envelope->size;
+        if (envelope->release)
+            envelope->release(envelope->data);
+    }
+    if (message->origin == ORIGIN_HEAP_UNREAD)
+        atomic_fetch_sub_explicit(unread_of(system, message->to), envelope->allocated,
+                                  memory_order_relaxed);
+    if (message->origin >= ORIGIN_HEAP)
+        heap_free(&system->heap, envelope);
+    return refund;
+}
+
 void message_free(ust_system *system, struct message *message) {
     unsigned origin = message->origin;
     if (origin == ORIGIN_EMBEDDED) { /* releases it to envelope_is_discarded */
         atomic_store_explicit(&message->link.next, message, memory_order_release);
         return;
     }
-    size_t refund = origin == ORIGIN_HEAP ? total_size(message->flags, message->size) : 0;
     struct envelope *envelope = envelope_of(message);
-    if (envelope && message->flags & MESSAGE_MOVED) {
-        refund += envelope->size;
-        if (envelope->release)
-            envelope->release(envelope->data);
-    }
-    if (envelope && origin == ORIGIN_HEAP_UNREAD)
-        atomic_fetch_sub_explicit(unread_of(system, envelope->to),
-                                  total_size(message->flags, message->size), memory_order_relaxed);
-    if (origin >= ORIGIN_HEAP)
-        heap_free(&system->heap, message);
-    if (origin >= ORIGIN_HEAP_UNCOUNTED)
+    size_t refund = envelope ? release_envelope(system, envelope) : 0;
+    if (origin == ORIGIN_HEAP_UNCOUNTED || origin == ORIGIN_HEAP_UNREAD)
         return;
     struct thread_cache *cache = cache_enter(system);
     if (refund)
         pool_refund(&cache->pool, refund);
     if (origin < ORIGIN_HEAP)
         pool_give(&cache->pool, message, origin);
+    else if (origin != ORIGIN_HEAP)
+        batch_free_lodger(&cache->pool, message);
     cache_leave(system, cache);
 }
 
@@ -117,7 +121,7 @@ struct envelope *envelope_create(ust_system *system, uint64_t to, uint32_t type,
     struct envelope *envelope = heap_alloc(&system->heap, sizeof *envelope + size);
     if (envelope) {
         set_up(envelope, type, MESSAGE_ENVELOPE, size, ORIGIN_HEAP_UNCOUNTED);
-        envelope->to = to;
+        envelope->header.to = to;
     }
     return envelope;
 }
@@ -127,23 +131,10 @@ void envelope_embed(struct envelope *envelope, uint32_t type, void *data) {
     envelope->data = data;
 }
 
-void message_post(ust_system *system, uint64_t to, struct message *message) {
-    struct actor *actor = actor_at(system, to);
-    message->generation = id_generation(to);
-    struct scheduler_thread *thread = thread_of(system);
-    size_t who = thread ? 0 : thread_spread();
-    if (!thread)
-        single_thread_arrive(&system->single_thread, who);
-    if (mailbox_push(&actor->mailbox, message, token_for(thread, actor_word(system, to))))
-        schedule(system, thread, actor, actor_word(system, to));
-    if (!thread) /* not sooner: an inbox that this wakes must show in the next owner's word */
-        single_thread_depart(&system->single_thread, who);
-}
-
 void envelopes_post(ust_system *system, struct message_queue *envelopes) {
     for (struct message *message; (message = message_queue_shift(envelopes));) {
         struct envelope *envelope = OWNER(message, struct envelope, header);
-        if (envelope->to) {
+        if (envelope->header.to) {
             envelope_post(system, envelope);
         } else { /* An exit hook's: see ticket.h */
             envelope->release(envelope);

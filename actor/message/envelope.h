@@ -3,30 +3,30 @@
 #ifndef ACTOR_MESSAGE_ENVELOPE_H
 #define ACTOR_MESSAGE_ENVELOPE_H
 
-#include "actor/core/system.h"
+#include "actor/scheduler/route.h"
 
 /* A message with no flag takes the fast path. */
 enum {
     MESSAGE_ENVELOPE = 1 << 0,
     MESSAGE_COUNTED = 1 << 1,    /* in a bounded mailbox's depth */
     MESSAGE_MOVED = 1 << 2,      /* its `size` is charged to the ceiling */
-    MESSAGE_SPENT = 1 << 3,      /* handled, but could not be unlinked yet */
-    MESSAGE_CONTROL = 1 << 4,    /* the runtime's own: no user code sees it */
-    MESSAGE_OWNS_STATE = 1 << 5, /* in MSG_START: the state is the runtime's to free */
-    MESSAGE_SET_ASIDE = 1 << 6   /* stashed, or a ticket's in `replay`, and not handled since */
+    MESSAGE_CONTROL = 1 << 3,    /* the runtime's own: no user code sees it */
+    MESSAGE_OWNS_STATE = 1 << 4, /* in MSG_START: the state is the runtime's to free */
+    MESSAGE_SET_ASIDE = 1 << 5   /* stashed, or a ticket's in `replay`, and not handled since */
 };
 
 struct envelope {
     struct message header;
-    uint64_t to, from; /* ids of actors */
-    uint64_t tag;      /* in a request, which has none, its deadline */
-    uint64_t ticket;   /* it is handled only while this ticket of the receiver's is live */
-    uint64_t request;  /* the asker's ticket */
+    uint64_t from;    /* an actor's id */
+    uint64_t tag;     /* in a request, which has none, its deadline */
+    uint64_t ticket;  /* it is handled only while this ticket of the receiver's is live */
+    uint64_t request; /* the asker's ticket */
     ust_status status;
     uint32_t incarnation; /* the only one that may handle it, counted from 1; 0 for any */
     void *data;
     size_t size;
     void (*release)(void *data);
+    size_t allocated; /* bytes, with the envelope */
 };
 
 static inline struct envelope *envelope_of(struct message *message) {
@@ -34,7 +34,7 @@ static inline struct envelope *envelope_of(struct message *message) {
 }
 
 /* Allocates a message with room for `size` bytes after its header, which is a whole envelope if
- * `flags` say so. */
+ * `flags` say so or the pool has no item that large. */
 ust_status message_create(ust_system *system, uint32_t type, unsigned flags, size_t size,
                           enum pool_limit limit, struct message **message);
 /* Also releases a moved payload. */
@@ -54,11 +54,14 @@ static inline bool envelope_is_discarded(const struct envelope *envelope) {
            &envelope->header;
 }
 
-/* Whatever the state of the mailbox. If the actor has died, the message goes to dead letters. */
-void message_post(ust_system *system, uint64_t to, struct message *message);
+/* As route_post. */
+static inline void message_post(ust_system *system, uint64_t to, struct message *message) {
+    message->to = to;
+    route_post(system, message);
+}
 
 static inline void envelope_post(ust_system *system, struct envelope *envelope) {
-    message_post(system, envelope->to, &envelope->header);
+    route_post(system, &envelope->header);
 }
 
 /* For one of envelope_create that a receiver can be sent without end. It counts until freed. */

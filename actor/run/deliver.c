@@ -19,13 +19,11 @@ static void handle(struct scheduler_thread *thread, struct message *message) {
     ust_message view = message_view(system, message);
     bool embedded = message->origin == ORIGIN_EMBEDDED; /* then the handler may reuse or free it */
     thread->message = message;
-    thread->unlinked = true;
     count_up(&thread->handled);
     ust_duration before = trace_before(thread, view.type);
     ust_status status = actor->receive(system, actor->state, &view);
     trace_after(thread, before);
     thread->message = NULL;
-    thread->unlinked = false;
     if (thread->stashed) {
         thread->stashed = false;
     } else if (!embedded) {
@@ -79,7 +77,7 @@ void deliver(struct scheduler_thread *thread, uint64_t word, struct message *mes
     enum life life = actor_life(actor);
     thread->message = NULL;
     actor_note_consumer(actor, true);
-    bool current = message->generation == id_generation(word) && !(message->flags & MESSAGE_SPENT);
+    bool current = word_is_of(word, message->to);
     if (current && message->type == MSG_START)
         actor_start(thread, message);
     else if (!current || life == LIFE_VACANT)

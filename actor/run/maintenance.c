@@ -10,7 +10,7 @@
 
 static uint64_t progress_of(const struct scheduler_thread *thread) {
     return atomic_load_explicit(&thread->handled, memory_order_relaxed) +
-           atomic_load_explicit(&thread->queue.turns, memory_order_relaxed);
+           atomic_load_explicit(&thread->turns, memory_order_relaxed);
 }
 
 bool maintenance_finds_stuck(const struct scheduler_thread *thread, uint64_t actor) {

@@ -5,9 +5,10 @@
 #include "actor/run/turn.h"
 #include "actor/scheduler/idle.h"
 #include "actor/scheduler/pinned.h"
-#include "actor/scheduler/steal_evaluation.h"
+#include "actor/scheduler/scheduler.h"
 #include "actor/ticket/reactor.h"
 #include "actor/ticket/timer.h"
+#include "base/barrier.h"
 #include "base/thread.h"
 
 #define SPIN_TIME UST_US(20) /* of a pinned thread, before it sleeps */
@@ -15,15 +16,10 @@
 static void *run_pool_thread(void *argument) {
     struct scheduler_thread *thread = argument;
     this_thread = thread;
-    struct single_thread *mode = &thread->system->single_thread;
-    while (idle_find_work(thread)) {
-        evaluation_note_start(thread);
+    tenure_enter(thread);
+    do
         thread_drain(thread);
-        if (thread->evaluation.victim)
-            evaluation_conclude(thread, true);
-        single_thread_end(mode, &thread->owner);
-        single_thread_depart(mode, thread->index);
-    }
+    while (scheduler_wait(thread));
     return NULL;
 }
 
@@ -32,15 +28,11 @@ static ust_status start_pool(ust_system *system) {
     system->threads = heap_zalloc(&system->heap, count * sizeof(struct scheduler_thread *));
     if (!system->threads)
         return UST_E_NO_MEMORY;
-    for (uint32_t i = 0; i < count; i++) {
-        struct scheduler_thread *thread = system->threads[i] =
-            thread_create(system, AFFINITY_POOL, i);
-        if (!thread ||
-            !(thread->samples = heap_zalloc(&system->heap, count * sizeof(struct load_sample))))
+    for (uint32_t i = 0; i < count; i++)
+        if (!(system->threads[i] = thread_create(system, i)))
             return UST_E_NO_MEMORY;
-    }
-    system->single_thread.possible = restartable_register();
-    system->idle.busy = count; /* each begins by going idle */
+    if (count > 1)
+        barrier_register();
     for (uint32_t i = 0; i < count; i++) {
         struct scheduler_thread *thread = system->threads[i];
         ust_status status = thread_start(&thread->pthread, "ust-pool", system->options.stack_size,
@@ -66,22 +58,22 @@ static void *run_pinned_thread(void *argument) {
     struct scheduler_thread *thread = argument;
     ust_system *system = thread->system;
     this_thread = thread;
+    tenure_enter(thread);
     for (;;) {
         uint32_t seen = event_count_read(&thread->wakeup);
-        single_thread_arrive(&system->single_thread, thread->index);
         thread_drain(thread);
-        single_thread_depart(&system->single_thread, thread->index);
-        if (!atomic_load(&thread->members) && run_queue_close(&thread->queue))
+        if (pinned_close(thread))
             break;
         await_wakeup(thread, seen);
     }
+    tenure_leave(thread);
     cache_flush(system, &thread->cache);
     this_thread = NULL;
     pinned_release(thread);
     return NULL;
 }
 
-ust_status pinned_thread_start(ust_system *system, unsigned *affinity) {
+ust_status pinned_thread_start(ust_system *system, uint32_t *home) {
     struct scheduler_thread *thread = NULL;
     ust_status status = pinned_reserve(system, &thread);
     if (status)
@@ -94,9 +86,9 @@ ust_status pinned_thread_start(ust_system *system, unsigned *affinity) {
         pinned_release(thread);
         return status;
     }
-    run_queue_reopen(&thread->queue);
+    pinned_reopen(thread);
     thread->joinable = true;
-    *affinity = thread->affinity;
+    *home = thread->home.number;
     return UST_OK;
 }
 

@@ -6,7 +6,7 @@
 
 ust_status threads_start(ust_system *system);
 /* Starts a thread with one member, and gives its affinity. */
-ust_status pinned_thread_start(ust_system *system, unsigned *affinity);
+ust_status pinned_thread_start(ust_system *system, uint32_t *home);
 /* Joins every thread. No actor may be alive. */
 void threads_stop(ust_system *system);
 

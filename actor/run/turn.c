@@ -1,55 +1,49 @@
 /* An actor's turn: the mail that was there when it began, for at most about a millisecond, so that
- * an actor that sends to itself yields. Plain messages of a running actor are handled where they
- * lie in the mailbox. Anything else is unlinked first and goes to deliver.c. */
+ * an actor that sends to itself yields. The turn takes that mail out of the mailbox, and so needs
+ * the home only between rounds and at its end. Plain messages of a running actor are handled here,
+ * and anything else goes to deliver.c. */
 #include "actor/run/turn.h"
 #include "actor/lifecycle/life.h"
 #include "actor/run/deliver.h"
 #include "actor/scheduler/scheduler.h"
-#include "base/clock.h"
 
 #define LONGEST_TURN UST_MS(1)
 
-enum { LOOK_AHEAD = 8, QUANTUM = 64 /* messages between looks at the clock */ };
+struct turn {
+    struct message_queue mail;
+    ust_duration ends_at; /* 0 until it has outlasted a round */
+};
+
+HOT_INLINE bool exchange_is_due(const struct scheduler_thread *thread) {
+    return scheduler_round_is_over(thread) || tenure_is_alerted(thread);
+}
 
 /* A consumer that stopped after a fixed count would fall ever further behind its producers. */
-static NOINLINE bool has_time_left(ust_duration *deadline) {
-    ust_duration now = clock_now();
-    if (!*deadline)
-        *deadline = now + LONGEST_TURN;
-    return now < *deadline;
+static NOINLINE bool exchange_and_go_on(struct scheduler_thread *thread, struct turn *turn) {
+    tenure_enter(thread);
+    scheduler_exchange(thread, IN_TURN);
+    tenure_leave(thread);
+    if (!turn->ends_at)
+        turn->ends_at = thread->round.began + LONGEST_TURN;
+    return thread->round.began < turn->ends_at;
 }
 
 static bool has_replay(const struct actor *actor) {
     return actor->priv && actor->priv->replay.first && actor_life(actor) == LIFE_RUNNING;
 }
 
-static bool runs_plainly(const struct scheduler_thread *thread, const struct actor *actor,
-                         uint64_t word) {
-    return actor_life(actor) == LIFE_RUNNING && !(word & (ACTOR_SKIPS_MAIL | ACTOR_DRAINING)) &&
-           !has_replay(actor) && word_affinity(word) == thread->affinity &&
-           !system_traces(thread->system);
+HOT_INLINE bool runs_plainly(const struct scheduler_thread *thread, const struct actor *actor,
+                             uint64_t word, const struct message *message) {
+    return message && !message->flags && word_is_of(word, message->to) &&
+           actor_life(actor) == LIFE_RUNNING && !(word & (ACTOR_SKIPS_MAIL | ACTOR_DRAINING)) &&
+           !has_replay(actor) && !system_traces(thread->system);
 }
 
-static void set_current(struct scheduler_thread *thread, struct actor *actor, uint64_t word) {
-    thread->actor = actor;
-    thread->self = id_make(id_generation(word), actor_index(thread->system, actor));
+HOT_INLINE uint64_t set_current(struct scheduler_thread *thread, uint32_t index) {
+    uint64_t word = actor_word(thread->system, index);
+    thread->self = id_make(id_generation(word), index);
     atomic_store_explicit(&thread->running, thread->self, memory_order_relaxed);
-}
-
-/* The message stays linked until another follows it or the mailbox rests. */
-static void leave_spent(struct actor *actor, struct message *message) {
-    message->flags = MESSAGE_SPENT;
-    mailbox_skip_to(&actor->mailbox, message);
-}
-
-static NOINLINE void after_unusual_handler(struct scheduler_thread *thread, struct message *message,
-                                           ust_status status) {
-    (void)atomic_exchange(&thread->attention, false); /* acquires from thread_alert */
-    leave_spent(thread->actor, message);
-    thread->message = NULL;
-    thread->stashed = false;
-    if (status)
-        actor_end(thread, status, END_IN_HANDLER);
+    return word;
 }
 
 HOT_INLINE void free_plain(struct scheduler_thread *thread, struct message *message) {
@@ -59,116 +53,125 @@ HOT_INLINE void free_plain(struct scheduler_thread *thread, struct message *mess
         message_free(thread->system, message);
 }
 
+static NOINLINE void after_unusual_handler(struct scheduler_thread *thread, struct message *message,
+                                           ust_status status) {
+    (void)atomic_exchange(&thread->attention, false); /* acquires from thread_alert */
+    if (!thread->stashed)
+        free_plain(thread, message);
+    thread->message = NULL;
+    thread->stashed = false;
+    if (status)
+        actor_end(thread, status, END_IN_HANDLER);
+}
+
 /* One sender's messages tend to lie at even distances, too far for the CPU to notice. The guess may
  * be no address at all, so it is worked out in integers, which may wrap. */
 HOT_INLINE void prefetch_beyond(const struct message *message, const struct message *next) {
+    enum { LOOK_AHEAD = 8 };
     uintptr_t guess = (uintptr_t)next + LOOK_AHEAD * ((uintptr_t)next - (uintptr_t)message);
-    __builtin_prefetch((const void *)guess, 1); /* NOLINT(performance-no-int-to-ptr) */
+    PREFETCH_TO_WRITE((const void *)guess); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-enum outcome { TURN_RESTED, TURN_OVER, TURN_GOES_ON };
-
-HOT_INLINE enum outcome run_plain(struct scheduler_thread *thread, struct actor *actor,
-                                  uint32_t generation, struct message *message,
-                                  const struct message_link *last) {
-    ust_system *system = thread->system;
-    /* Read once: senders write to this cache line. */
-    ust_receive_fn receive = actor->receive;
-    void *state = actor->state;
-    ust_duration deadline = 0;
-    for (unsigned count = 1;; count++) {
+/* Handles messages while they are plain and nothing else calls for attention. Returns the first
+ * that it has not handled. All that it finds are for this actor, since one was. */
+HOT_INLINE struct message *run_plain(struct scheduler_thread *thread, struct actor *actor,
+                                     struct message *message) {
+    for (;;) {
+        struct message *next = link_next(&message->link);
         thread->message = message;
         thread->view.type = message->type;
         thread->view.data = message + 1;
         thread->view.size = message->size;
         count_up(&thread->handled);
         actor_note_consumer(actor, true);
-        ust_status status = receive(system, state, &thread->view);
+        ust_status status = actor->receive(thread->system, actor->state, &thread->view);
         actor_note_consumer(actor, false);
         if (UNLIKELY(status || atomic_load_explicit(&thread->attention, memory_order_relaxed))) {
             after_unusual_handler(thread, message, status);
-            return TURN_GOES_ON;
+            return next;
         }
-        struct message *next = mailbox_after(&message->link);
-        if (!next) {
-            if (UNLIKELY(!mailbox_rest(&actor->mailbox, &message->link, &thread->owner.token))) {
-                leave_spent(actor, message);
-                return TURN_OVER;
-            }
-            free_plain(thread, message);
-            return TURN_RESTED;
-        }
-        prefetch_beyond(message, next);
-        bool over = &message->link == last || (count % QUANTUM == 0 && !has_time_left(&deadline));
         free_plain(thread, message);
+        if (!next || UNLIKELY(next->flags || exchange_is_due(thread)))
+            return next;
+        prefetch_beyond(message, next);
         message = next;
-        if (UNLIKELY(over || message->flags || message->generation != generation)) {
-            mailbox_skip_to(&actor->mailbox, message);
-            return over ? TURN_OVER : TURN_GOES_ON;
-        }
     }
 }
 
-/* Returns true if the mailbox now rests. */
-static NOINLINE bool run_generally(struct scheduler_thread *thread, struct actor *actor,
-                                   const struct message_link *last) {
-    struct mailbox *mailbox = &actor->mailbox;
-    bool reached_last = false;
-    for (unsigned left = QUANTUM; left; left--) {
-        struct message *message = mailbox_first(mailbox);
-        uint64_t word = actor_word(
-            thread->system,
-            actor_index(thread->system, actor)); /* after the message, whose sender saw this word */
-        set_current(thread, actor, word);
-        if (has_replay(actor)) {
-            deliver(thread, word, message_queue_shift(&actor->priv->replay));
-            continue;
+/* Returns the mail that it had no time for. */
+static NOINLINE struct message_queue run_generally(struct scheduler_thread *thread, uint32_t index,
+                                                   struct message_queue mail) {
+    struct actor *actor = thread->actor;
+    struct turn turn = {.mail = mail};
+    while (turn.mail.first || has_replay(actor)) {
+        if (exchange_is_due(thread) && !exchange_and_go_on(thread, &turn))
+            break;
+        uint64_t word = set_current(thread, index);
+        if (runs_plainly(thread, actor, word, turn.mail.first)) {
+            turn.mail.first = run_plain(thread, actor, turn.mail.first);
+        } else {
+            thread->sent++; /* it may reach no handler, and a round must still end */
+            deliver(thread, word,
+                    message_queue_shift(has_replay(actor) ? &actor->priv->replay : &turn.mail));
         }
-        if (!message)
-            return actor->owes_slot ? actor_rest_and_give_slot(thread, actor)
-                                    : mailbox_rest(mailbox, &mailbox->head, &thread->owner.token);
-        if (reached_last || word_affinity(word) != thread->affinity)
-            return false;
-        reached_last = &message->link == last;
-        if (!mailbox_take(mailbox, &thread->owner.token))
-            return false;
-        deliver(thread, word, message);
     }
-    return false;
+    return turn.mail;
 }
 
-HOT_INLINE void take_turn(struct scheduler_thread *thread, struct actor *actor) {
-    const struct message_link *last = mailbox_last(&actor->mailbox);
-    struct message *message = mailbox_first(&actor->mailbox);
-    uint64_t word = actor_word(thread->system, actor_index(thread->system, actor));
-    enum outcome outcome = TURN_GOES_ON;
-    if (LIKELY(message && !message->flags && message->generation == id_generation(word) &&
-               runs_plainly(thread, actor, word))) {
-        set_current(thread, actor, word);
-        outcome = run_plain(thread, actor, message->generation, message, last);
-    }
-    if (UNLIKELY(outcome == TURN_GOES_ON) && run_generally(thread, actor, last))
-        outcome = TURN_RESTED;
+HOT_INLINE void come_home(struct scheduler_thread *thread) {
     thread->self = 0;
-    if (outcome != TURN_RESTED)
-        schedule(thread->system, thread, actor,
-                 actor_word(thread->system, actor_index(thread->system, actor)));
+    if (UNLIKELY(!tenure_enter(thread)))
+        scheduler_exchange(thread, IN_TURN);
+}
+
+HOT_INLINE void take_turn(struct scheduler_thread *thread, uint32_t index) {
+    struct run_queue *queue = &thread->home.queue;
+    struct actor *actor = thread->actor = &queue->slots[index];
+    struct message_queue mail = mailbox_take_all(&actor->mailbox);
+    tenure_leave(thread);
+    count_up(&thread->turns);
+    if (LIKELY(runs_plainly(thread, actor, set_current(thread, index), mail.first))) {
+        mail.first = run_plain(thread, actor, mail.first);
+        if (LIKELY(!mail.first && thread->message)) { /* nothing unusual has happened */
+            come_home(thread);
+            if (!mailbox_rest(&actor->mailbox))
+                run_queue_push(queue, index);
+            return;
+        }
+    }
+    mail = run_generally(thread, index, mail);
+    come_home(thread);
+    mailbox_put_back(&actor->mailbox, mail);
+    if (has_replay(actor) || !mailbox_rest(&actor->mailbox))
+        run_queue_push(queue, index);
+    else if (actor->owes_slot)
+        actor_give_slot(thread->system, actor);
+}
+
+static NOINLINE void discard_dead_letters(struct scheduler_thread *thread) {
+    struct message_queue dead = thread->home.dead;
+    thread->home.dead = (struct message_queue){0};
+    atomic_store_explicit(&thread->running, 0, memory_order_relaxed);
+    tenure_leave(thread);
+    for (struct message *message; (message = message_queue_shift(&dead));)
+        dead_letter(thread->system, id_index(message->to), message);
+    come_home(thread);
 }
 
 void thread_drain(struct scheduler_thread *thread) {
-    struct run_queue *queue = &thread->queue;
-    uint64_t turns = atomic_load_explicit(&queue->turns, memory_order_relaxed);
+    struct run_queue *queue = &thread->home.queue;
     for (;;) {
-        struct actor *actor = ring_pop_own(queue, &thread->owner.token);
-        if (UNLIKELY(!actor)) {
-            if (!run_queue_adopt(queue, queue, RING_SIZE / 16, ADOPT_NEWEST))
-                break;
-            continue;
+        uint32_t index = run_queue_take_woken(queue);
+        if (LIKELY(index || (index = run_queue_take_spawned(queue, STACK_NEWEST)))) {
+            take_turn(thread, index);
+            if (LIKELY(!scheduler_round_is_over(thread)))
+                continue;
         }
-        atomic_store_explicit(&queue->turns, ++turns, memory_order_relaxed);
-        take_turn(thread, actor);
-        if (UNLIKELY(scheduler_should_look_around(thread, turns)))
-            scheduler_look_around(thread, turns);
+        scheduler_exchange(thread, BETWEEN_TURNS);
+        if (thread->home.dead.first)
+            discard_dead_letters(thread);
+        else if (!run_queue_length(queue))
+            break;
     }
     atomic_store_explicit(&thread->running, 0, memory_order_relaxed);
 }

@@ -1,10 +1,6 @@
 /* A pinned thread outlives its thread and is reused, since a late sender may still name it. */
 #include "actor/scheduler/pinned.h"
 
-static struct scheduler_thread *thread_at(const ust_system *system, unsigned affinity) {
-    return system->pinned.threads[affinity - 1];
-}
-
 void pinned_release(struct scheduler_thread *thread) {
     pthread_mutex_lock(&thread->system->pinned.lock);
     thread->finished = true;
@@ -20,10 +16,10 @@ static ust_status find_finished(ust_system *system, struct scheduler_thread **fo
     }
     if (count == MAX_PINNED)
         return refuse(UST_E_LIMIT, "a system has at most 4096 pinned threads");
-    *found = thread_create(system, count + 1, count);
+    *found = thread_create(system, FIRST_PINNED_HOME + count);
     if (!*found)
         return UST_E_NO_MEMORY;
-    (*found)->finished = run_queue_close(&(*found)->queue);
+    (*found)->finished = (*found)->home.closed = true;
     system->pinned.threads[count] = *found;
     atomic_store(&system->pinned.count, count + 1);
     return UST_OK;
@@ -38,25 +34,25 @@ ust_status pinned_reserve(ust_system *system, struct scheduler_thread **thread) 
     return status;
 }
 
-ust_status pinned_join(ust_system *system, ust_actor other, unsigned *affinity) {
+ust_status pinned_join(ust_system *system, ust_actor other, uint32_t *home) {
     uint64_t word = 0;
     /* An actor leaves its thread after it has died, and under this lock. */
     pthread_mutex_lock(&system->pinned.lock);
     ust_status status = actor_check(system, other, &word);
     if (status)
         status = refuse(status, "pinned_with has ended, or is of another system");
-    else if (word_affinity(word) == AFFINITY_POOL || word_affinity(word) == AFFINITY_INBOX)
+    else if (!word_is_pinned(word))
         status = refuse(UST_E_INVALID, "pinned_with names an actor that is not pinned");
     if (!status) {
-        *affinity = word_affinity(word);
-        atomic_fetch_add(&thread_at(system, *affinity)->members, 1);
+        *home = word_home(word);
+        atomic_fetch_add(&home_owner(home_at(system, *home))->members, 1);
     }
     pthread_mutex_unlock(&system->pinned.lock);
     return status;
 }
 
-void pinned_leave(ust_system *system, unsigned affinity) {
-    struct scheduler_thread *thread = thread_at(system, affinity);
+void pinned_leave(ust_system *system, uint32_t home) {
+    struct scheduler_thread *thread = home_owner(home_at(system, home));
     pthread_mutex_lock(&system->pinned.lock);
     INVARIANT(thread->members > 0);
     atomic_fetch_sub(&thread->members, 1);
@@ -64,12 +60,20 @@ void pinned_leave(ust_system *system, unsigned affinity) {
     event_count_signal(&thread->wakeup);
 }
 
-bool pinned_wake(ust_system *system, unsigned affinity, struct actor *actor) {
-    struct scheduler_thread *thread = thread_at(system, affinity);
-    if (!run_queue_inject(&thread->queue, actor))
+bool pinned_close(struct scheduler_thread *thread) {
+    struct home *home = &thread->home;
+    if (atomic_load(&thread->members))
         return false;
-    event_count_signal(&thread->wakeup);
-    return true;
+    lock_take(&home->lock);
+    bool closed = home->closed = !home_has_mail(home);
+    lock_release(&home->lock);
+    return closed;
+}
+
+void pinned_reopen(struct scheduler_thread *thread) {
+    lock_take(&thread->home.lock);
+    thread->home.closed = false;
+    lock_release(&thread->home.lock);
 }
 
 bool pinned_all_finished(ust_system *system) {

@@ -8,10 +8,11 @@
 ust_status pinned_reserve(ust_system *system, struct scheduler_thread **thread);
 void pinned_release(struct scheduler_thread *thread);
 /* Adds a member to the thread of `other`. */
-ust_status pinned_join(ust_system *system, ust_actor other, unsigned *affinity);
-void pinned_leave(ust_system *system, unsigned affinity);
-/* Returns false if the thread has ended. */
-bool pinned_wake(ust_system *system, unsigned affinity, struct actor *actor);
+ust_status pinned_join(ust_system *system, ust_actor other, uint32_t *home);
+void pinned_leave(ust_system *system, uint32_t home);
+/* For the thread: closes its intake, and returns true, if it has neither a member nor mail. */
+bool pinned_close(struct scheduler_thread *thread);
+void pinned_reopen(struct scheduler_thread *thread);
 bool pinned_all_finished(ust_system *system);
 
 #endif

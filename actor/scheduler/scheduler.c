@@ -1,79 +1,200 @@
-/* Handing a runnable actor to another thread, and what a thread does between turns. */
+/* Rounds, and the wait for work. */
 #include "actor/scheduler/scheduler.h"
 
-#include <sys/eventfd.h>
+#include <ck_pr.h>
+#include <sched.h>
 
+#include "actor/scheduler/collect.h"
 #include "actor/scheduler/idle.h"
-#include "actor/scheduler/pinned.h"
-#include "actor/scheduler/steal_evaluation.h"
+#include "actor/scheduler/outbox.h"
+#include "actor/scheduler/visit.h"
+#include "base/clock.h"
 
-enum {
-    SPAWN_STACK_EVERY = 2048,   /* turns between takes from its old end */
-    SINGLE_THREAD_EVERY = 1024, /* turns between tries for single-thread mode */
-    RESCUE_EVERY = 4096,        /* turns between looks at a neighbour */
-};
+#define ROUND UST_US(8)
+#define BUSY_PATIENCE UST_MS(1) /* of a thread with work of its own, towards one that is stuck */
+#define REREAD_EVERY UST_US(2)  /* an open batch, while waiting */
+#define LOOK_EVERY UST_US(5)    /* at another home, while waiting */
+#define IDLE_AFTER UST_US(15)
+#define SLEEP_AFTER UST_US(50)
 
-/* Hands the right to consume to the inbox in this slot. Returns false if there is none. */
-static bool wake_inbox(ust_system *system, uint32_t index) {
-    struct actor_shared *shared = shared_at(system, index);
-    pthread_mutex_lock(slot_lock(system, index));
-    struct inbox_signal *inbox = shared->inbox;
-    if (inbox) {
-        if (inbox->fd >= 0)
-            eventfd_write(inbox->fd, 1);
-        atomic_store(&inbox->woken, true);
-    }
-    pthread_mutex_unlock(slot_lock(system, index));
-    if (inbox)
-        event_count_signal(&shared->wakeup);
-    return inbox != NULL;
+enum { LARGEST_BUDGET = 4096, PROMOTED_EACH_ROUND = 64, PROMOTED_EACH_WINDOW = 4 };
+
+/* ---- Rounds ---- */
+
+static void promise_next_exchange(struct scheduler_thread *thread, ust_duration now) {
+    STATUS_WRITE(&thread->home, due_at,
+                 now + (balance_is_paused(thread, now) ? POLLER_NAP : ROUND + ROUND / 2));
 }
 
-void scheduler_inject(ust_system *system, struct actor *actor) {
-    /* The slot may have changed hands. Then the turn that finds a message of its new owner sends it
-     * on to the right thread. */
-    unsigned affinity = word_affinity(actor_word(system, actor_index(system, actor)));
-    uint32_t index = actor_index(system, actor);
-    if (affinity == AFFINITY_INBOX
-            ? wake_inbox(system, index)
-            : affinity != AFFINITY_POOL && pinned_wake(system, affinity, actor))
+static void begin_round(struct scheduler_thread *thread, ust_duration now) {
+    struct round *round = &thread->round;
+    round->began = now;
+    round->work_before = thread_work(thread);
+    round->turns_before = atomic_load_explicit(&thread->turns, memory_order_relaxed);
+    round->ends_at = round->work_before + round->budget;
+    round->stack_top = thread->home.queue.newest;
+}
+
+/* Handlers do not read the clock, so a round is a count, taken from the pace of the last. */
+static void end_round(struct scheduler_thread *thread, ust_duration now) {
+    struct round *round = &thread->round;
+    uint64_t work = thread_work(thread) - round->work_before;
+    uint64_t fitting = work * ROUND / (uint64_t)MAX(now - round->began, 1);
+    if (work)
+        round->budget = (uint32_t)MIN(fitting, MIN(4 * work + round->budget, LARGEST_BUDGET));
+    /* Actors that keep waking each other must not keep those on the spawn stack from starting. */
+    if (round->stack_top && round->stack_top == thread->home.queue.newest)
+        run_queue_promote(&thread->home.queue, STACK_NEWEST, PROMOTED_EACH_ROUND);
+}
+
+static struct home *next_watched(struct scheduler_thread *thread) {
+    do
+        thread->next_watched = (thread->next_watched + 1) % thread->system->options.threads;
+    while (thread->next_watched == thread->index && thread->system->options.threads > 1);
+    return home_at(thread->system, thread->next_watched);
+}
+
+static void watch_one(struct scheduler_thread *thread, ust_duration overdue) {
+    struct home *home = next_watched(thread);
+    if (home != &thread->home && visit_is_wanted(home, overdue))
+        visit(thread, home);
+}
+
+/* An actor that is woken in a vacant home comes to its sender, and no thread has to be woken. */
+static void trade_mail(struct scheduler_thread *thread, enum intake_depth depth) {
+    for (struct home *to; (to = outbox_close_next(&thread->home.outbox));)
+        visit_if_vacant(thread, to);
+    collect(thread->system, &thread->home, &thread->cache.pool, depth);
+}
+
+static void balance(struct scheduler_thread *thread, ust_duration now, enum moment moment) {
+    bool shares = !thread->pinned && thread->system->options.threads > 1;
+    bool saturated = false;
+    if (now - thread->balance.window_began >= WINDOW) {
+        run_queue_promote(&thread->home.queue, STACK_OLDEST, PROMOTED_EACH_WINDOW);
+        if (shares)
+            saturated = balance_close_window(thread, now);
+        else
+            balance_start_over(thread, now);
+        if (shares && moment != IN_HANDLER)
+            watch_one(thread, now - BUSY_PATIENCE);
+    }
+    if (shares)
+        balance_work(thread, now, moment, saturated);
+    if (thread->home.leaving.first)
+        trade_mail(thread, READ_ALL);
+}
+
+bool scheduler_exchange(struct scheduler_thread *thread, enum moment moment) {
+    bool alerted = tenure_is_alerted(thread);
+    if (alerted && moment != IN_HANDLER)
+        tenure_reclaim(thread);
+    else if (alerted && !tenure_acknowledge(thread))
+        return false;
+    bool runs_dry = moment == BETWEEN_TURNS && !run_queue_length(&thread->home.queue);
+    trade_mail(thread, runs_dry && !alerted ? READ_UNLESS_BEING_WRITTEN : READ_ALL);
+    ust_duration now = clock_now();
+    promise_next_exchange(thread, now);
+    balance(thread, now, moment);
+    if (moment != IN_HANDLER) {
+        end_round(thread, now);
+        begin_round(thread, now);
+    }
+    return true;
+}
+
+/* ---- Waiting ---- */
+
+static bool has_work(const struct home *home) {
+    return run_queue_length(&home->queue) || home->dead.first;
+}
+
+static struct home *find_wanting(const struct scheduler_thread *thread) {
+    ust_duration now = clock_now();
+    uint32_t count = thread->system->options.threads;
+    for (uint32_t i = 1; i < count; i++) {
+        struct home *home = home_at(thread->system, (thread->index + i) % count);
+        if (visit_is_wanted(home, now))
+            return home;
+    }
+    return NULL;
+}
+
+static bool is_needed(struct scheduler_thread *thread, bool polling) {
+    return visit_is_wanted(&thread->home, 0) || (polling && find_wanting(thread));
+}
+
+static bool sleep_until_needed(struct scheduler_thread *thread) {
+    struct idle *idle = &thread->system->idle;
+    STATUS_WRITE(&thread->home, useful, 0);
+    tenure_vacate(&thread->home);
+    tenure_leave(thread);
+    bool goes_on = idle_sleep(thread, is_needed);
+    tenure_enter(thread);
+    tenure_reclaim(thread);
+    trade_mail(thread, READ_ALL);
+    struct home *wanting = has_work(&thread->home) ? NULL : find_wanting(thread);
+    if (wanting)
+        visit(thread, wanting);
+    if (idle->summoned == thread)
+        idle->summoned = NULL;
+    balance_start_over(thread, clock_now());
+    return goes_on;
+}
+
+/* Another thread may need this core, and then this home too. */
+static void look_around(struct scheduler_thread *thread, ust_duration now) {
+    promise_next_exchange(thread, now);
+    watch_one(thread, now);
+    if (home_has_mail(&thread->home))
         return;
-    run_queue_inject(&system->threads[index % system->options.threads]->queue, actor);
-    idle_notify(system);
+    tenure_leave(thread);
+    sched_yield();
+    if (!tenure_enter(thread))
+        tenure_reclaim(thread);
 }
 
-/* With no thread free, nobody would look at the queue of one that is stuck in a handler. */
-static NOINLINE void rescue_neighbour(struct scheduler_thread *thread) {
-    ust_system *system = thread->system;
-    struct run_queue *queue = &system->threads[thread->neighbour.index]->queue;
-    if (queue != &thread->queue &&
-        atomic_load_explicit(&queue->turns, memory_order_relaxed) == thread->neighbour.turns) {
-        run_queue_adopt(&thread->queue, queue, RING_SIZE / 2, ADOPT_OLDEST);
-        run_queue_steal(&thread->queue, queue);
+/* Returns false if no work has come in time. */
+static bool spin(struct scheduler_thread *thread, ust_duration *now) {
+    struct home *home = &thread->home;
+    ust_duration began = *now;
+    ust_duration looks_at = began + LOOK_EVERY;
+    ust_duration rereads_at = began + REREAD_EVERY;
+    for (bool idle = false; !has_work(home); *now = clock_now()) {
+        bool rereads = *now >= rereads_at && home->unsettled;
+        if (*now - began >= SLEEP_AFTER)
+            return false;
+        if (*now >= looks_at) {
+            if (!idle && (idle = *now - began >= IDLE_AFTER))
+                STATUS_WRITE(home, load, 0);
+            look_around(thread, *now);
+            trade_mail(thread, READ_ALL);
+            looks_at = clock_deadline(LOOK_EVERY);
+        } else if (tenure_is_alerted(thread)) {
+            tenure_reclaim(thread);
+            trade_mail(thread, READ_ALL);
+        } else if (rereads || home_has_mail(home) || intake_has_closed_batch(&home->reader)) {
+            trade_mail(thread, rereads ? READ_ALL : READ_UNLESS_BEING_WRITTEN);
+            rereads_at = *now + REREAD_EVERY;
+        } else {
+            ck_pr_stall();
+        }
     }
-    thread->neighbour.index = (thread->neighbour.index + 1) % system->options.threads;
-    thread->neighbour.turns = pace_of(system->threads[thread->neighbour.index]).turns;
+    return true;
 }
 
-void scheduler_look_around(struct scheduler_thread *thread, uint64_t turns) {
-    struct run_queue *queue = &thread->queue;
-    if (atomic_load_explicit(&queue->offer, memory_order_relaxed)) {
-        struct run_queue *offer = atomic_exchange(&queue->offer, NULL);
-        run_queue_adopt(queue, queue, RING_SIZE / 2, ADOPT_WAITING); /* or the thief takes those */
-        while (offer && run_queue_steal(queue, offer))
-            ;
+bool scheduler_wait(struct scheduler_thread *thread) {
+    ust_duration now = thread->round.began;
+    ust_duration began = now;
+    while (!spin(thread, &now)) {
+        if (!sleep_until_needed(thread))
+            return false;
+        began = now = thread->balance.window_began;
     }
-    if (thread->evaluation.victim)
-        evaluation_conclude(thread, false);
-    else if (evaluation_review_is_due(thread))
-        evaluation_review(thread);
-    if (turns % RING_SIZE == 0)
-        run_queue_rotate(queue, turns % SPAWN_STACK_EVERY ? ADOPT_WAITING : ADOPT_OLDEST);
-    if (turns % BACKLOG_EVERY == 0)
-        run_queue_adopt(queue, queue, BACKLOG_SHARE,
-                        turns % SPAWN_STACK_EVERY ? ADOPT_WAITING : ADOPT_OLDEST);
-    if (turns % SINGLE_THREAD_EVERY == 0 && thread->affinity == AFFINITY_POOL)
-        single_thread_try(&thread->system->single_thread, &thread->owner);
-    if (turns % RESCUE_EVERY == 0 && thread->affinity == AFFINITY_POOL)
-        rescue_neighbour(thread);
+    thread->balance.waited += now - began;
+    begin_round(thread, now);
+    promise_next_exchange(thread, now);
+    if (thread->balance.merge_into)
+        balance(thread, now, BETWEEN_TURNS);
+    return true;
 }

@@ -27,7 +27,7 @@ void room_rescue(ust_system *system);
 /* Gives back the message's place, if it has one. */
 static inline void room_make(ust_system *system, uint32_t index, struct message *message) {
     if (message->flags & MESSAGE_COUNTED) {
-        message->flags &= (uint16_t)~MESSAGE_COUNTED;
+        message->flags &= (uint8_t)~MESSAGE_COUNTED;
         room_give(system, index);
     }
 }

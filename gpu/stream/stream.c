@@ -35,7 +35,7 @@ void streams_destroy(struct streams *streams) {
 void stream_wake(struct stream *stream) {
     struct core *core = stream->streams->core;
     const struct scheduler_thread *thread = thread_of(core->system);
-    if (stream->lane != INTERNAL_LANE && !(thread && thread->affinity == AFFINITY_POOL)) {
+    if (stream->lane != INTERNAL_LANE && (!thread || thread->pinned)) {
         stream->stirred = true;
         if (core->polling)
             return;

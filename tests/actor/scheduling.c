@@ -122,7 +122,7 @@ static void spawn_crowd(void) {
         PUPPET(.start = arrive);
 }
 
-Test(scheduling, more_actors_than_a_ring_holds_all_run) {
+Test(scheduling, a_crowd_that_one_handler_spawns_all_run) {
     perform(PUPPET(), spawn_crowd);
     wait_until(arrived == CROWD);
 }

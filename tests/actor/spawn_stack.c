@@ -1,44 +1,37 @@
-/* The backlog's two parts: nobody is lost in them, and nobody waits there for ever. */
+/* The run queue's two parts: nobody is lost in them, and nobody waits there for ever. */
 #include "actor/core/run_queue.h"
 #include "base/random.h"
 #include "support/puppet.h"
 
 TestSuite(spawn_stack, .fini = fixture_stop, .timeout = SUITE_TIMEOUT);
 
-enum { NEWBORNS = 20 * RING_SIZE };
+enum { NEWBORNS = 20 * SPAWNS_IN_ORDER };
 
 static struct actor slots[1 + NEWBORNS];
-static struct run_queue queue, taker;
-
-static uint32_t take_one(enum adoption from) {
-    return run_queue_adopt(&taker, &queue, 1, from) ? (uint32_t)(ring_pop(&taker) - slots) : 0;
-}
 
 Test(spawn_stack, either_end_gives_each_actor_once_and_in_order) {
-    static _Atomic uint64_t word;
-    static const struct ownership_token none = {.word = &word, .value = 1};
-    run_queue_init(&queue, slots, &none);
-    run_queue_init(&taker, slots, &none);
-    uint32_t expected[NEWBORNS], oldest = 0, end = 0, left_ring = 0;
-    for (uint32_t born = 0, step = 0; born < NEWBORNS || oldest < end; step++) {
+    struct run_queue queue = {.slots = slots};
+    uint32_t born = 0;
+    while (born < SPAWNS_IN_ORDER)
+        run_queue_push_spawned(&queue, ++born);
+    uint32_t expected[NEWBORNS], oldest = 0, end = 0;
+    for (uint32_t step = 0; born < NEWBORNS || oldest < end; step++) {
         uint64_t dice = random_mix(step) % 4;
-        if (dice < 2 && born < NEWBORNS) {
-            run_queue_push(&queue, &slots[++born]);
-            while (left_ring < born - ring_length(&queue))
-                expected[end++] = ++left_ring;
-        } else if (oldest == end) {
-            cr_assert_eq(take_one(dice % 2 ? ADOPT_OLDEST : ADOPT_NEWEST), 0);
-        } else if (dice % 2) {
-            cr_assert_eq(take_one(ADOPT_OLDEST), expected[oldest++]);
-        } else {
-            cr_assert_eq(take_one(ADOPT_NEWEST), expected[--end]);
-        }
-        cr_assert_eq(run_queue_backlog(&queue), end - oldest);
+        enum stack_end from = dice % 2 ? STACK_OLDEST : STACK_NEWEST;
+        if (dice < 2 && born < NEWBORNS)
+            run_queue_push_spawned(&queue, expected[end++] = ++born);
+        else if (oldest == end)
+            cr_assert_eq(run_queue_take_spawned(&queue, from), 0);
+        else
+            cr_assert_eq(run_queue_take_spawned(&queue, from),
+                         expected[from == STACK_OLDEST ? oldest++ : --end]);
+        cr_assert_eq(run_queue_length(&queue), SPAWNS_IN_ORDER + end - oldest);
     }
-    cr_expect_gt(left_ring, NEWBORNS - RING_SIZE);
+    for (uint32_t index = 1; index <= SPAWNS_IN_ORDER; index++)
+        cr_assert_eq(run_queue_take_woken(&queue), index);
 }
 
-enum { POPULATION = 3 * RING_SIZE, LAPS = 20 };
+enum { POPULATION = 3 * SPAWNS_IN_ORDER, LAPS = 20 };
 
 static _Atomic int alive, started;
 static _Atomic bool over;
@@ -92,7 +85,7 @@ static bool all_have_run(void) {
     return true;
 }
 
-Test(spawn_stack, more_tireless_actors_than_a_ring_holds_all_get_turns) {
+Test(spawn_stack, tireless_actors_do_not_keep_those_on_the_stack_from_starting) {
     fixture_start_with(UST_SYSTEM(.threads = 1));
     perform(PUPPET(), spawn_tireless);
     block_until(all_have_run());

@@ -6,7 +6,7 @@
 #include "support/check.h"
 #include "support/ledger.h"
 
-enum { CEILING = 8 << 20, LARGEST_CLASS = POOL_CLASSES - 1 };
+enum { CEILING = 8 << 20, LARGEST_CLASS = POOL_LARGEST / POOL_GRAIN - 1 };
 
 static const struct heap heap = {LEDGER_HOOKS};
 static struct pool pool;

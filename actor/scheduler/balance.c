@@ -1,0 +1,183 @@
+/* The figures of a window, and the decisions to share and to merge. */
+#include "actor/scheduler/balance.h"
+
+#include "actor/scheduler/idle.h"
+#include "actor/scheduler/migration.h"
+
+/* The most that crossing is taken to cost each side, in ns. */
+#define MESSAGE_COST 30
+#define BATCH_COST 600
+#define HEAVY_COST 500          /* of a send or a handler: such work is shared without delay, */
+#define WORTH_MOVING UST_US(10) /* once so much of it waits */
+#define LONG_HANDLER UST_MS(10) /* nobody waits longer behind one that keeps sending */
+#define SHORTEST_PAUSE UST_MS(2)
+#define LONGEST_PAUSE UST_MS(100)
+
+enum {
+    SATURATED = FULL_LOAD * 9 / 10,
+    LOAD_GAP = FULL_LOAD / 8, /* less is not worth evening out */
+    WORTHWHILE = FULL_LOAD * 11 / 10,
+    POOR_WINDOWS = 3, /* time for actors that talk to find each other */
+    MOST_SHARED = 1024
+};
+
+/* ---- Merging ---- */
+
+bool balance_is_paused(const struct scheduler_thread *thread, ust_duration now) {
+    return now - STATUS_READ(&thread->home, merged_at) < STATUS_READ(&thread->home, pause);
+}
+
+static void merge(struct scheduler_thread *thread, struct home *into, ust_duration now) {
+    ust_duration pause = STATUS_READ(into, pause);
+    bool again = now - STATUS_READ(into, merged_at) < 2 * pause + LONG_HANDLER;
+    if (now - STATUS_READ(into, merged_at) > SHORTEST_PAUSE) /* or it joins others just now */
+        pause = again ? MIN(2 * pause, LONGEST_PAUSE) : 0;
+    STATUS_WRITE(into, pause, MAX(pause, SHORTEST_PAUSE));
+    STATUS_WRITE(into, merged_at, now);
+    thread->balance.merge_into = into;
+}
+
+/* Forgets who they were. Only ever towards a lower number, so that two do not trade their work. */
+static uint32_t useful_with_peers(struct scheduler_thread *thread, uint32_t *lowest) {
+    struct outbox *outbox = &thread->home.outbox;
+    uint32_t useful = STATUS_READ(&thread->home, useful);
+    *lowest = thread->home.number;
+    while (outbox->met_count) {
+        uint32_t number = outbox->met[--outbox->met_count];
+        outbox->peers[number].met = false;
+        if (useful < WORTHWHILE)
+            useful += STATUS_READ(home_at(thread->system, number), useful);
+        *lowest = MIN(*lowest, number);
+    }
+    return useful;
+}
+
+/* ---- Windows ---- */
+
+/* With little crossing, this learns the unit cost. With much, it trusts that cost only as far as
+ * the time spent bears it out. */
+static float useful_time(struct home *home, float busy, float work, float crossing) {
+    float unit_cost = STATUS_READ(home, unit_cost);
+    float least = MAX(busy - crossing, 0);
+    if (crossing * 16 < busy) {
+        float cost = least / work;
+        STATUS_WRITE(home, unit_cost,
+                     unit_cost > 0 && cost > unit_cost ? unit_cost + (cost - unit_cost) / 8 : cost);
+        return least;
+    }
+    if (work * unit_cost <= busy)
+        return MAX(work * unit_cost, least);
+    STATUS_WRITE(home, unit_cost, 0);
+    return least;
+}
+
+static void begin_window(struct scheduler_thread *thread, ust_duration now) {
+    struct balance *balance = &thread->balance;
+    balance->window_began = now;
+    balance->work_before = thread_work(thread);
+    balance->waited = balance->crowded = 0;
+    thread->home.outbox.messages = thread->home.outbox.batches = 0;
+}
+
+void balance_start_over(struct scheduler_thread *thread, ust_duration now) {
+    thread->balance.poor_windows = 0;
+    thread->balance.merge_into = NULL;
+    begin_window(thread, now);
+}
+
+bool balance_close_window(struct scheduler_thread *thread, ust_duration now) {
+    struct balance *balance = &thread->balance;
+    struct home *home = &thread->home;
+    float span = (float)(now - balance->window_began);
+    float busy = MAX(span - (float)balance->waited, 0);
+    float work = (float)MAX(thread_work(thread) - balance->work_before, 1);
+    float crossing =
+        (float)home->outbox.messages * MESSAGE_COST + (float)home->outbox.batches * BATCH_COST;
+    float heavier = 4 * STATUS_READ(home, unit_cost) + MESSAGE_COST;
+    float cost = (busy - crossing) / work;
+    if (MIN(cost, balance->earlier_cost) > heavier && balance_is_paused(thread, now))
+        STATUS_WRITE(home, pause, 0);
+    balance->earlier_cost = cost;
+    uint32_t load = (uint32_t)(busy / span * FULL_LOAD);
+    STATUS_WRITE(home, load, load);
+    STATUS_WRITE(home, useful,
+                 (uint32_t)(useful_time(home, busy, work, crossing) / span * FULL_LOAD));
+
+    uint32_t lowest = 0;
+    bool poor = useful_with_peers(thread, &lowest) < WORTHWHILE && crossing * 16 >= busy;
+    balance->poor_windows = poor ? balance->poor_windows + 1 : 0;
+    if (!poor)
+        balance->merge_into = NULL;
+    else if (balance->poor_windows >= POOR_WINDOWS && lowest != home->number)
+        merge(thread, home_at(thread->system, lowest), now);
+    bool saturated = load >= SATURATED && balance->crowded > 0 && !poor;
+    begin_window(thread, now);
+    return saturated;
+}
+
+/* ---- Sharing ---- */
+
+static struct home *next_probe(struct scheduler_thread *thread) {
+    uint32_t *next = &thread->balance.next_probe;
+    do
+        *next = (*next + 1) % thread->system->options.threads;
+    while (*next == thread->index);
+    return home_at(thread->system, *next);
+}
+
+/* `competing` counts the runnable, and the one that runs. With `at_any_load`, a thread that is as
+ * busy as this one will do. */
+static void share(struct scheduler_thread *thread, ust_duration now, uint32_t competing,
+                  bool at_any_load) {
+    struct home *home = &thread->home;
+    struct home *probe = next_probe(thread);
+    bool responsive = now <= STATUS_READ(probe, due_at) && !probe->asleep;
+    uint32_t load = STATUS_READ(probe, load);
+    struct home *to = responsive && load + LOAD_GAP <= FULL_LOAD ? probe : NULL;
+    if (!to) {
+        load = 0;
+        to = idle_recruit(thread->system);
+    }
+    if (!to && !(at_any_load && responsive))
+        return;
+    to = to ? to : probe;
+    if (!load)
+        STATUS_WRITE(to, unit_cost, STATUS_READ(home, unit_cost));
+    STATUS_WRITE(to, load, FULL_LOAD); /* until it knows better, so that it gets no more */
+    uint64_t count = (uint64_t)competing * (FULL_LOAD - load) / (2 * FULL_LOAD);
+    migration_begin_runnable(thread->system, home, (uint32_t)MIN(MAX(count, 1), MOST_SHARED),
+                             to->number);
+}
+
+static bool heavy_work_waits(const struct scheduler_thread *thread, ust_duration now,
+                             uint32_t waiting) {
+    const struct round *round = &thread->round;
+    ust_duration took = now - round->began;
+    uint64_t turns =
+        atomic_load_explicit(&thread->turns, memory_order_relaxed) - round->turns_before;
+    uint64_t work = thread_work(thread) - round->work_before;
+    return work && (uint64_t)took >= work * HEAVY_COST &&
+           (uint64_t)took * waiting >= WORTH_MOVING * MAX(turns, 1);
+}
+
+void balance_work(struct scheduler_thread *thread, ust_duration now, enum moment moment,
+                  bool saturated) {
+    struct balance *balance = &thread->balance;
+    struct home *home = &thread->home;
+    uint32_t runnable = run_queue_length(&home->queue);
+    if (balance->merge_into) {
+        migration_begin_runnable(thread->system, home, runnable, balance->merge_into->number);
+        return;
+    }
+    uint32_t competing = runnable + (moment != BETWEEN_TURNS);
+    balance->crowded += competing > 1 ? 1 : -1;
+    if (competing < 2)
+        return;
+    ust_duration held_up =
+        moment == IN_HANDLER ? now - MAX(thread->round.began, STATUS_READ(home, merged_at)) : 0;
+    if (held_up >= LONG_HANDLER)
+        share(thread, now, 2 * runnable, true);
+    else if (!balance_is_paused(thread, now) &&
+             (saturated || held_up >= WINDOW || heavy_work_waits(thread, now, competing - 1)))
+        share(thread, now, competing, false);
+}
