@@ -76,7 +76,8 @@ Test(slots, a_late_send_does_not_reach_an_inbox_in_the_same_slot) {
     assert_ok(ust_send(sys, ust_inbox_actor(heir), NUMBER + 1, NULL, 0));
     const ust_message *message = NULL;
     assert_ok(ust_inbox_receive(heir, PATIENCE, &message));
-    cr_expect(message->type == NUMBER + 1 && dead_letter_count() == 1);
+    cr_expect_eq(message->type, NUMBER + 1);
+    cr_expect(ust_actor_equal(dead_letter_at(0).to, old));
 }
 
 static _Atomic int discarded;

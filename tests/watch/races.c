@@ -9,7 +9,7 @@
 #include "gpu/rig/cue.h"
 #include "watch/look.h"
 
-enum { TRACERS = 2, WATCHERS = TRACERS + 1, FAMILIES = 4, CROWD = 500 };
+enum { TRACERS = 2, WATCHERS = TRACERS + 1, FAMILIES = 4, CROWD = 500, ROUNDS = 20 };
 
 static _Atomic bool over;
 static _Atomic size_t snapshots, traces;
@@ -76,24 +76,31 @@ static void breed(size_t round) {
     for (uint32_t i = 0; i < CROWD; i++) {
         uint32_t family = i % (FAMILIES + 1);
         ust_actor child = {0};
-        if (ust_spawn(sys,
+        ust_status status =
+            ust_spawn(sys,
                       UST_ACTOR(.receive = puppet_receive, .supervisor = boss, .capacity = family,
                                 .name = family ? (char[]){(char)('0' + family), 0} : NULL,
                                 .restart_policy = UST_TRANSIENT, .pinned = i == round % CROWD),
-                      &child) == UST_E_NAME_TAKEN)
+                      &child);
+        if (status == UST_E_NAME_TAKEN)
             continue;
+        assert_ok(status);
         if (i % 3 == 0)
             make_return(child, UST_E_FAILED);
         expect_ok(ust_stop(sys, child, UST_OK));
     }
-    if (round % 4) /* the rest are left to the shutdown */
-        expect_ok(ust_stop(sys, boss, UST_OK));
+    if (round % 4 == 0 && round < ROUNDS) /* these are left to the shutdown */
+        return;
+    expect_ok(ust_stop(sys, boss, UST_OK));
+    if (round >=
+        ROUNDS) /* while the watchers catch up, the pool must not fall ever further behind */
+        expect_ok(ust_join(sys, boss, PATIENCE, NULL));
 }
 
 Test(races, watching_races_with_spawns_restarts_deaths_and_shutdown, .fini = fixture_stop,
      .timeout = SUITE_TIMEOUT) {
     fixture_start_with(UST_SYSTEM(.threads = 2, .count_mail = true, .log_level = UST_LOG_OFF));
-    watch(breed, 20);
+    watch(breed, ROUNDS);
 }
 
 static void work_and_fail(size_t round) {
