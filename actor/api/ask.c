@@ -61,20 +61,13 @@ ust_status ust_ask(ust_system *system, ust_actor to, uint32_t type, const void *
 
 ust_status request_answer(ust_system *system, uint64_t request, ust_status status,
                           struct envelope *answer) {
-    struct envelope *envelope = ticket_try_fire(system, request);
-    if (!envelope) {
-        if (answer)
-            message_abandon(system, &answer->header);
+    if (answer && !ticket_try_answer(system, request, answer)) {
+        message_abandon(system, &answer->header);
         return UST_E_STALE;
     }
-    if (answer) {
-        answer->header.to = envelope->header.to;
-        answer->from = envelope->from;
-        answer->tag = envelope->tag;
-        answer->ticket = envelope->ticket;
-        message_free(system, &envelope->header);
-        envelope = answer;
-    }
+    struct envelope *envelope = answer ? answer : ticket_try_fire(system, request);
+    if (!envelope)
+        return UST_E_STALE;
     envelope->status = status;
     route_send(system, &envelope->header, ticket_at(system, request));
     return UST_OK;

@@ -108,7 +108,7 @@ static void discard_mail(struct scheduler_thread *thread) {
 }
 
 static void flush_thread(struct scheduler_thread *thread) {
-    pool_cache_flush(&thread->cache.pool);
+    cache_flush(thread->system, &thread->cache);
 }
 
 static void destroy_cache(ust_system *system, struct pool_cache *cache) {
@@ -133,7 +133,7 @@ static void free_system(ust_system *system) {
     trace_clear_all(system);
     system_each_thread(system, flush_thread);
     for (size_t i = 0; i < SHARED_CACHES; i++)
-        pool_cache_flush(&system->shared_caches[i].cache.pool);
+        cache_flush(system, &system->shared_caches[i].cache);
     for (size_t i = 0; i < SHARED_CACHES; i++)
         destroy_cache(system, &system->shared_caches[i].cache.pool);
     system_each_thread(system, free_thread);

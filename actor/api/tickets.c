@@ -40,7 +40,7 @@ ust_status ust_watch_fd(ust_system *system, int fd, uint32_t events, uint64_t ta
         return status;
     *(ust_fd_event *)atomic_load(&made->envelope)->data =
         (ust_fd_event)UST_INIT(ust_fd_event, .fd = fd);
-    made->fd_events = events;
+    made->fd_events = (uint8_t)events;
     return ticket_issue(&owner, made, reactor_watch_fd(system, made, fd), ticket);
 }
 

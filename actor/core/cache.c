@@ -15,6 +15,11 @@ struct thread_cache *shared_cache_enter(ust_system *system) {
 
 void cache_flush(ust_system *system, struct thread_cache *cache) {
     pool_cache_flush(&cache->pool);
+    for (; cache->spare_count; cache->spare_count--) {
+        struct message *spare = cache->spare_envelopes;
+        cache->spare_envelopes = link_next(&spare->link);
+        heap_free(&system->heap, spare);
+    }
     table_spill(&system->actors, &cache->actors, 0);
     table_spill(&system->tickets, &cache->tickets, 0);
 }

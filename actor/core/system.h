@@ -52,7 +52,7 @@ struct timer_shard {
     _Alignas(CACHE_LINE) pthread_mutex_t lock;
     struct timer_entry *heap; /* from index 1 */
     uint32_t count;
-    uint32_t reserved; /* tickets that have a place, so that repeating one cannot fail */
+    uint32_t reserved; /* slots that have a place, so that repeating a timer cannot fail */
     uint32_t capacity;
 };
 

@@ -10,6 +10,8 @@
 struct thread_cache {
     struct pool_cache pool;
     struct table_cache actors, tickets;
+    struct message *spare_envelopes; /* for tickets, from the heap */
+    uint32_t spare_count;
 };
 
 /* The owner's own: see scheduler/balance.h. */

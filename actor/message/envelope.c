@@ -80,6 +80,17 @@ bool receiver_is_overloaded(ust_system *system, uint64_t to) {
     return total > ceiling;
 }
 
+static void keep_spare(ust_system *system, struct thread_cache *cache, struct envelope *unused) {
+    enum { MOST_SPARES = 64 };
+    if (cache->spare_count == MOST_SPARES || unused->allocated != sizeof *unused) {
+        heap_free(&system->heap, unused);
+        return;
+    }
+    link_set(&unused->header.link, cache->spare_envelopes);
+    cache->spare_envelopes = &unused->header;
+    cache->spare_count++;
+}
+
 /* Returns how much was charged to the ceiling for it. */
 static size_t release_envelope(ust_system *system, struct envelope *envelope) {
     const struct message *message = &envelope->header;
@@ -104,15 +115,19 @@ void message_free(ust_system *system, struct message *message) {
         return;
     }
     struct envelope *envelope = envelope_of(message);
+    struct envelope *unused = envelope ? envelope->unused : NULL;
     size_t refund = envelope ? release_envelope(system, envelope) : 0;
-    if (origin == ORIGIN_HEAP_UNCOUNTED || origin == ORIGIN_HEAP_UNREAD)
+    bool uncounted = origin == ORIGIN_HEAP_UNCOUNTED || origin == ORIGIN_HEAP_UNREAD;
+    if (uncounted && !unused)
         return;
     struct thread_cache *cache = cache_enter(system);
+    if (unused)
+        keep_spare(system, cache, unused);
     if (refund)
         pool_refund(&cache->pool, refund);
     if (origin < ORIGIN_HEAP)
         pool_give(&cache->pool, message, origin);
-    else if (origin != ORIGIN_HEAP)
+    else if (origin > ORIGIN_BATCH)
         batch_free_lodger(&cache->pool, message);
     cache_leave(system, cache);
 }

@@ -26,7 +26,8 @@ struct envelope {
     void *data;
     size_t size;
     void (*release)(void *data);
-    size_t allocated; /* bytes, with the envelope */
+    struct envelope *unused; /* in an answer: the one that its ticket had, to be freed with it */
+    size_t allocated;        /* bytes, with the envelope */
 };
 
 static inline struct envelope *envelope_of(struct message *message) {
@@ -43,6 +44,20 @@ void message_free(ust_system *system, struct message *message);
 /* An envelope that may wait long to be posted, and so is outside the pool and its ceiling. Its
  * `size` bytes of data are not initialised. NULL when out of memory. */
 struct envelope *envelope_create(ust_system *system, uint64_t to, uint32_t type, size_t size);
+/* The same with no data, if the cache has one that was never used. */
+static inline struct envelope *spare_envelope_take(struct thread_cache *cache, uint64_t to,
+                                                   uint32_t type) {
+    struct message *spare = cache->spare_envelopes;
+    if (!spare)
+        return NULL;
+    cache->spare_envelopes = link_next(&spare->link);
+    cache->spare_count--;
+    spare->to = to;
+    spare->type = type;
+    spare->flags = MESSAGE_ENVELOPE;
+    return OWNER(spare, struct envelope, header);
+}
+
 /* Sets up a control envelope that is part of something else. It may be posted again once its
  * handler has been called. */
 void envelope_embed(struct envelope *envelope, uint32_t type, void *data);

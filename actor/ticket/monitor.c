@@ -2,13 +2,19 @@
  * it. */
 #include "actor/ticket/monitor.h"
 
+/* Under the target's lock. If this finds the ticket armed, its end finds the claim, and so waits
+ * for that lock. */
+static bool claim_if_armed(ust_system *system, uint64_t id) {
+    atomic_store(&ticket_at(system, id)->is_claimed, true);
+    return ticket_is(system, id, TICKET_ARMED);
+}
+
 /* Fires the ticket at once, with UST_E_DEAD, if the actor has died. */
 static void attach(ust_system *system, uint64_t actor, struct list *list, uint64_t id) {
     struct ticket *ticket = ticket_at(system, id);
     pthread_mutex_lock(slot_lock(system, actor));
     bool alive = actor_mark(system, actor, ACTOR_WATCHED);
-    /* If the owner releases it after this test, its watch_detach waits for this lock. */
-    if (alive && ticket_is(system, id, TICKET_ARMED)) {
+    if (alive && claim_if_armed(system, id)) {
         INVARIANT(!ticket->watch_list);
         ticket->watch_list = list;
         list_append(list, &ticket->watching);
@@ -65,15 +71,15 @@ void watch_detach(ust_system *system, struct ticket *ticket) {
     ticket->watch_list = NULL;
     bool had_turn = ticket->has_turn;
     ticket->has_turn = false;
+    atomic_store_explicit(&ticket->is_claimed, false, memory_order_relaxed);
     pthread_mutex_unlock(slot_lock(system, target));
     if (had_turn && has_room(shared) && atomic_load(&shared->room_wanted))
         fire(system, target, &shared->room_watches, UST_OK, 1);
 }
 
-/* If the owner releases it after the test, its watch_detach waits for this lock. */
 void request_retarget(ust_system *system, uint64_t request, uint64_t from, uint64_t to) {
     pthread_mutex_lock(slot_lock(system, from));
-    if (ticket_is(system, request, TICKET_ARMED))
+    if (claim_if_armed(system, request))
         atomic_store(&ticket_at(system, request)->target, id_index(to));
     pthread_mutex_unlock(slot_lock(system, from));
 }

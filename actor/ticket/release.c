@@ -7,13 +7,14 @@ void ticket_end(ust_system *system, struct list *tickets, struct ticket *ticket,
         ticket->hook->ends(ticket->hook, handled);
     uint64_t id = ticket_id(system, ticket);
     uint32_t next = id_generation(id) + 1;
-    if ((uint32_t)atomic_exchange(&ticket->state, id_make(next, TICKET_FREE)) == TICKET_ARMED)
+    uint64_t ended = id_make(next, TICKET_FREE);
+    if (ticket_has_fired(system, id)) /* then nobody else changes it */
+        atomic_store_explicit(&ticket->state, ended, memory_order_release);
+    else if ((uint32_t)atomic_exchange(&ticket->state, ended) == TICKET_ARMED)
         message_free(system,
                      &atomic_load_explicit(&ticket->envelope, memory_order_relaxed)->header);
-    if (ticket->target)
+    if (atomic_load(&ticket->is_claimed))
         watch_detach(system, ticket);
-    if (ticket->shard)
-        timer_forget(ticket);
     if (ticket->fd >= 0)
         reactor_forget_fd(system, ticket);
     list_remove(tickets, &ticket->owned);

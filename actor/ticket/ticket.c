@@ -4,12 +4,14 @@
 ust_status ticket_create(const struct ticket_owner *owner, uint32_t type, uint64_t tag,
                          uint64_t from, size_t size, struct ticket **ticket) {
     ust_system *system = owner->system;
-    struct envelope *envelope = envelope_create(system, owner->id, type, size);
+    struct thread_cache *cache = cache_enter(system);
+    struct envelope *envelope = size ? NULL : spare_envelope_take(cache, owner->id, type);
+    if (!envelope)
+        envelope = envelope_create(system, owner->id, type, size);
+    uint32_t index = envelope ? table_take(&system->tickets, &cache->tickets) : 0;
+    cache_leave(system, cache);
     if (!envelope)
         return UST_E_NO_MEMORY;
-    struct thread_cache *cache = cache_enter(system);
-    uint32_t index = table_take(&system->tickets, &cache->tickets);
-    cache_leave(system, cache);
     if (!index) {
         message_free(system, &envelope->header);
         return refuse(UST_E_LIMIT, "the system has max_tickets tickets");
@@ -25,10 +27,12 @@ ust_status ticket_create(const struct ticket_owner *owner, uint32_t type, uint64
     made->is_set_aside = false;
     made->fd = -1;
     made->period = 0;
-    made->shard = NULL;
     made->hook = NULL;
     list_append(owner->tickets, &made->owned);
     atomic_store_explicit(&made->owner, owner->id, memory_order_relaxed);
+    atomic_store_explicit(&made->tag, tag, memory_order_relaxed);
+    atomic_store_explicit(&made->from, from, memory_order_relaxed);
+    atomic_store_explicit(&made->deadline, UST_FOREVER, memory_order_relaxed);
     atomic_store_explicit(&made->envelope, envelope, memory_order_relaxed);
     ticket_arm(made, envelope->ticket);
     return UST_OK;
@@ -45,6 +49,18 @@ struct envelope *ticket_try_fire(ust_system *system, uint64_t id) {
                                           id_make(id_generation(id), TICKET_FIRED))
                ? envelope
                : NULL;
+}
+
+/* The ticket's own envelope goes back with the answer, untouched, to where it was made. */
+bool ticket_try_answer(ust_system *system, uint64_t id, struct envelope *answer) {
+    const struct ticket *ticket = ticket_at(system, id);
+    if (!ticket_is(system, id, TICKET_ARMED))
+        return false;
+    answer->header.to = atomic_load_explicit(&ticket->owner, memory_order_relaxed);
+    answer->tag = atomic_load_explicit(&ticket->tag, memory_order_relaxed);
+    answer->from = atomic_load_explicit(&ticket->from, memory_order_relaxed);
+    answer->ticket = id;
+    return (answer->unused = ticket_try_fire(system, id)) != NULL;
 }
 
 void ticket_fire(ust_system *system, uint64_t id, ust_status status) {

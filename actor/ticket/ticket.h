@@ -18,29 +18,38 @@ struct ticket_hook {
     void (*ends)(struct ticket_hook *hook, bool handled);
 };
 
+/* Whoever answers a request needs only the first cache line. */
 struct ticket {
-    _Atomic uint64_t state;              /* the generation, over an enum ticket_phase */
-    _Atomic(struct envelope *) envelope; /* the owner writes it; whoever fires takes it */
-    _Atomic uint64_t owner;              /* an actor's id */
+    _Atomic uint64_t state; /* the generation, over an enum ticket_phase */
+    /* The owner writes these. Whoever fires it takes the envelope. */
+    _Atomic(struct envelope *) envelope;
+    _Atomic uint64_t owner;     /* an actor's id */
+    _Atomic uint64_t tag, from; /* as in the envelope */
+    _Atomic ust_duration deadline;
     /* The slot whose lists it may join, or 0. A forward moves it on, under that slot's lock. */
     _Atomic uint32_t target;
+    /* These two are the slot's, and outlast a ticket. Written under the lock of its timer heap. */
+    uint32_t timer_index;
+    _Atomic ust_duration next_look; /* of the reactor, or 0 if it has no entry */
 
     /* The owner. */
-    bool is_request;
-    bool is_set_aside; /* it has fired, and `envelope` is in the owner's stash or replay */
     struct node owned;
-    int fd; /* the watched duplicate, or -1 */
-    uint32_t fd_events;
-    ust_duration deadline, period;
-    struct timer_shard *shard; /* or NULL */
-    struct ticket_hook *hook;  /* or NULL */
+    ust_duration period;
+    struct ticket_hook *hook; /* or NULL */
+    int fd;                   /* the watched duplicate, or -1 */
+    uint8_t fd_events;
+    bool is_request : 1;
+    bool is_set_aside : 1;    /* it has fired, and `envelope` is in the owner's stash or replay */
+    bool has_timer_place : 1; /* the slot's */
 
-    uint32_t timer_index; /* under the shard's lock */
     /* Under the target's lock. */
+    _Atomic bool is_claimed; /* its end must take that lock */
+    bool has_turn;           /* it was told of room while others may still wait */
     struct node watching;
     struct list *watch_list; /* or NULL */
-    bool has_turn;           /* it was told of room while others may still wait */
 };
+
+_Static_assert(sizeof(struct ticket) == CACHE_PAIR, "no two tickets share a cache line");
 
 /* Who holds tickets: an actor's id and its list of them. */
 struct ticket_owner {
@@ -92,6 +101,10 @@ ust_status exit_hook_create(const struct ticket_owner *owner, struct list *exit_
 /* Any thread. Gives the envelope to post, or NULL if the ticket is no longer armed. */
 struct envelope *ticket_try_fire(ust_system *system, uint64_t id);
 void ticket_fire(ust_system *system, uint64_t id, ust_status status);
+
+/* As ticket_try_fire, but `answer` becomes the message. Returns false if it is too late for that.
+ */
+bool ticket_try_answer(ust_system *system, uint64_t id, struct envelope *answer);
 
 /* The rest is for the owner. */
 static inline void ticket_arm(struct ticket *ticket, uint64_t id) {
