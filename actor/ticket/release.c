@@ -37,7 +37,6 @@ void ticket_delivered(ust_system *system, struct list *tickets, struct envelope 
     struct ticket *ticket = ticket_at(system, id);
     bool live = ticket_has_fired(system, id); /* the handler may have cancelled it */
     if (live && ticket->period) {
-        ticket_arm(ticket, id);
         timer_repeat(system, ticket);
     } else if (live && ticket->fd >= 0) {
         ticket_arm(ticket, id);

@@ -89,7 +89,10 @@ ust_status timer_set(ust_system *system, struct ticket *ticket, ust_duration dea
 void timer_repeat(ust_system *system, struct ticket *ticket) {
     ust_duration now = clock_now();
     ust_duration last_tick = now - (now - ticket->deadline) % ticket->period;
-    (void)timer_set(system, ticket, clock_add(last_tick, ticket->period));
+    ust_duration next_tick = clock_add(last_tick, ticket->period);
+    atomic_store_explicit(&ticket->deadline, next_tick, memory_order_relaxed);
+    ticket_arm(ticket, ticket_id(system, ticket));
+    (void)timer_set(system, ticket, next_tick);
 }
 
 /* Returns the envelope to post, if the entry was for the deadline of the ticket now in its slot. */

@@ -13,6 +13,7 @@ struct ticket;
 
 /* For the owner of an armed ticket. */
 ust_status timer_set(ust_system *system, struct ticket *ticket, ust_duration deadline);
+/* For the owner of one that has fired: arms it for its next tick. */
 void timer_repeat(ust_system *system, struct ticket *ticket);
 
 /* Fires some of what is due, earliest first, and returns when to call again. */
