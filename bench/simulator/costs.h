@@ -8,6 +8,7 @@
 typedef int64_t picoseconds;
 #define NS(n) ((picoseconds)1000 * (n))
 #define NEVER INT64_MAX
+#define LONG_PAUSE NS(1000) /* see sim_options */
 
 enum {
     COST_ACCESS = 170, /* with the instructions around it */

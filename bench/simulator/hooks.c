@@ -168,5 +168,5 @@ void sim_prefetch(const void *address, int for_writing, ...) {
 }
 
 void sim_pause(void) {
-    core_spend(COST_PAUSE);
+    core_spend(machine.options.long_pauses ? LONG_PAUSE : COST_PAUSE);
 }

@@ -113,7 +113,7 @@ int sim_nanosleep(const struct timespec *span, struct timespec *left) {
 }
 
 int sim_sched_yield(void) {
-    enter_kernel(COST_YIELD, CALLER);
+    enter_kernel(COST_YIELD + (machine.options.long_pauses ? 2 * LONG_PAUSE : 0), CALLER);
     return 0;
 }
 

@@ -1,6 +1,6 @@
 # The simulator (docs/simulator.md). Nothing here is built unless a test or a script asks for it.
 simulated_cc = [cc.cmd_array(), '-std=gnu11', '-D_GNU_SOURCE', '-fsanitize=thread', '-Wno-tsan',
-  '-fno-builtin', '-fno-pie', '-g1', get_option('optimization') == '3' ? '-O3' : '-O1',
+  '-fno-builtin', '-fno-pie', '-g', get_option('optimization') == '3' ? '-O3' : '-O1',
   get_option('invariants') ? '-DCHECK_INVARIANTS' : [],
   '-include', meson.current_source_dir() / 'prelude.h']
 foreach folder : ['.', 'include', 'bench']

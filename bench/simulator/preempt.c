@@ -7,6 +7,7 @@
 
 enum { SITES = 1 << 16, FAVOURED_ONE_IN = 16, FEWEST_DOUBLINGS = 6 };
 #define SHORTEST NS(8)
+#define LONGEST_HOLD NS(100000) /* of stores; a thread that is switched out holds none back */
 
 void preempt_perhaps(const void *site, unsigned rarity) {
     static struct { uint32_t visits, next_stop; } sites[SITES];
@@ -25,7 +26,7 @@ void preempt_perhaps(const void *site, unsigned rarity) {
     span += span * (picoseconds)(draw >> 48 & 0xff) / 256;
     struct core *core = machine.current;
     store_buffer_age(&core->stores, core->now);
-    if (draw >> 63)
+    if (draw >> 63 && span < LONGEST_HOLD)
         store_buffer_hold(&core->stores, span + 1);
     core->now += span;
     core->awake_since += span; /* it does not count as awake */

@@ -174,6 +174,7 @@ void scenario_run(uint64_t seed, unsigned length) {
     struct sim_options machine = {.seed = seed, .disturb = true};
     machine.transfer_ns = 20U << below(4);
     machine.slowdown = 1U << below(5);
+    machine.long_pauses = !one_in(8);
     machine.no_membarrier = one_in(12);
     sim_run(&machine, direct, &length);
 }
