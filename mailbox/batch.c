@@ -14,10 +14,12 @@ bool batch_open(struct batch_writer *writer, struct pool_cache *cache, uint32_t 
     while (!(batch = pool_take(cache, class_of(size))))
         if (pool_refill(cache, class_of(size), POOL_LIMITED))
             return false;
+    for (size_t offset = 0; offset < WARM_AHEAD; offset += CACHE_LINE)
+        PREFETCH_TO_WRITE((char *)batch + offset);
     batch->node.origin = ORIGIN_BATCH;
     batch->from = from;
     batch->size = size;
-    batch->consumed = BATCH_FIRST_ENTRY;
+    batch->consumed = batch->readable = BATCH_FIRST_ENTRY;
     atomic_init(&batch->final, 0);
     atomic_init(&batch->lodgers, 1);
     atomic_init(&batch->end, BATCH_FIRST_ENTRY);

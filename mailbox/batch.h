@@ -12,6 +12,7 @@
 enum {
     SMALL_BATCH = 1024,
     LARGE_BATCH = POOL_BULK,
+    WARM_AHEAD = 6 * CACHE_LINE, /* its memory was last read by another core */
     BATCH_INLINE_PAYLOAD = 104 /* the most that is copied */
 };
 
@@ -20,9 +21,12 @@ struct batch {
     uint32_t from;            /* the sender's number, constant */
     uint32_t size;            /* constant, and what it is aligned to */
     _Atomic uint32_t final;   /* the sender: `end` once it is closed, and until then 0 */
-    uint32_t consumed;        /* the receiver: an offset, like `end` */
-    uint64_t place;           /* the receiver: which of its reads found it */
     _Atomic uint32_t lodgers; /* messages left in it for want of memory, and 1 for the intake */
+
+    /* The receiver. */
+    uint32_t consumed, readable; /* offsets, like `end` */
+    uint64_t place;              /* which of its reads found it */
+    bool is_whole;               /* `readable` is `final` */
 
     /* The sender. On a line of its own, so that watching `final` does not disturb it. */
     _Alignas(CACHE_LINE) _Atomic uint32_t end;
@@ -56,6 +60,7 @@ static inline void *batch_next_entry(const struct batch_writer *writer) {
 
 static inline void batch_publish(struct batch_writer *writer, size_t size) {
     writer->end += (uint32_t)size;
+    PREFETCH_TO_WRITE((char *)writer->batch + MIN(writer->end + WARM_AHEAD, writer->size - 1));
     /* Releases the entry to intake_read. */
     atomic_store_explicit(&writer->batch->end, writer->end, memory_order_release);
 }

@@ -18,8 +18,8 @@ static uint32_t size_of(const struct message *entry) {
                                               : batch_entry_size(entry->size));
 }
 
-static void prefetch_references(struct batch *batch, uint32_t end) {
-    for (uint32_t offset = batch->consumed; offset < end;) {
+static void prefetch_references(struct batch *batch) {
+    for (uint32_t offset = batch->consumed; offset < batch->readable;) {
         const struct message *entry = entry_at(batch, offset);
         const char *message = (const char *)link_next(&entry->link);
         if (message) {
@@ -48,30 +48,27 @@ static struct message *copy_out(struct batch *batch, struct message *entry, size
     return copy;
 }
 
-static void read_batch(struct batch *batch, uint32_t end, struct pool_cache *cache,
-                       intake_sink *sink, void *context) {
-    prefetch(batch, batch->consumed, end);
-    prefetch_references(batch, end);
-    for (uint32_t offset = batch->consumed; offset < end;) {
+static void read_batch(struct batch *batch, struct pool_cache *cache, intake_sink *sink,
+                       void *context) {
+    for (uint32_t offset = batch->consumed; offset < batch->readable;) {
         struct message *entry = entry_at(batch, offset);
         struct message *message = link_next(&entry->link);
         uint32_t size = size_of(entry);
         sink(context, message ? message : copy_out(batch, entry, size, cache), batch->from);
         offset += size;
     }
-    batch->consumed = end;
+    batch->consumed = batch->readable;
 }
 
 /* Oldest first. */
 static struct message_queue take(struct intake *intake, struct intake_reader *reader) {
     struct message_queue nodes = {0};
-    struct message *node = atomic_load(&intake->newest);
-    if (node) {
-        PREFETCH_TO_WRITE(node);
-        node = nodes.last = atomic_exchange(&intake->newest, NULL);
-    }
+    struct message *node = intake_has_nodes(intake) ? atomic_exchange(&intake->newest, NULL) : NULL;
+    nodes.last = node;
     uint64_t place = reader->taken++;
     for (struct message *older; node; node = older) {
+        PREFETCH_TO_WRITE(node);
+        __builtin_prefetch((char *)node + CACHE_LINE);
         older = link_next(&node->link);
         link_set(&node->link, nodes.first);
         nodes.first = node;
@@ -86,26 +83,38 @@ static uint32_t final_of(const struct message *node) {
     return atomic_load_explicit(&((const struct batch *)node)->final, memory_order_acquire);
 }
 
+static void find_readable(struct batch *batch, bool even_if_open) {
+    uint32_t final = final_of(&batch->node);
+    batch->is_whole = final;
+    if (final)
+        batch->readable = final;
+    else if (even_if_open) /* pairs with batch_publish */
+        batch->readable = atomic_load_explicit(&batch->end, memory_order_acquire);
+    prefetch(batch, batch->consumed, batch->readable);
+}
+
 void intake_read(struct intake *intake, struct intake_reader *reader, enum intake_depth depth,
                  struct pool_cache *cache, intake_sink *sink, void *context) {
     struct message_queue nodes = take(intake, reader);
     message_queue_prepend_all(&nodes, &reader->open);
+    for (struct message *node = nodes.first; node; node = link_next(&node->link))
+        if (node->origin == ORIGIN_BATCH)
+            find_readable((struct batch *)node, node != nodes.last || depth == READ_ALL);
+    for (struct message *node = nodes.first; node; node = link_next(&node->link))
+        if (node->origin == ORIGIN_BATCH)
+            prefetch_references((struct batch *)node);
     for (struct message *node; (node = message_queue_shift(&nodes));) {
         if (node->origin != ORIGIN_BATCH) {
+            pool_mark_foreign(node);
             sink(context, node, FROM_NO_BATCH);
             continue;
         }
         struct batch *batch = (struct batch *)node;
-        uint32_t final = final_of(node);
-        if (final) {
-            read_batch(batch, final, cache, sink, context);
+        read_batch(batch, cache, sink, context);
+        if (batch->is_whole)
             batch_free(cache, batch);
-            continue;
-        }
-        if (nodes.first || depth == READ_ALL) /* pairs with batch_publish */
-            read_batch(batch, atomic_load_explicit(&batch->end, memory_order_acquire), cache, sink,
-                       context);
-        message_queue_append(&reader->open, node);
+        else
+            message_queue_append(&reader->open, node);
     }
 }
 

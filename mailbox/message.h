@@ -30,7 +30,8 @@ enum message_origin {
     ORIGIN_EMBEDDED,    /* part of something else, and never freed as a message */
     ORIGIN_BATCH,       /* no message, but the head of a batch */
     ORIGIN_IN_SMALL_BATCH,
-    ORIGIN_IN_LARGE_BATCH
+    ORIGIN_IN_LARGE_BATCH,
+    ORIGIN_FOREIGN = 0x80 /* plus a size class: see pool_mark_foreign */
 };
 
 static inline struct message *link_next(const struct message_link *link) {

@@ -100,22 +100,40 @@ static inline void *pool_take(struct pool_cache *cache, unsigned size_class) {
     return item;
 }
 
-/* Takes back an item from any cache of the same pool. */
-static inline void pool_give(struct pool_cache *cache, void *memory, unsigned size_class) {
+/* Sends an item of any cache of the same pool back to its page. */
+static inline void pool_return(struct pool_cache *cache, void *memory, unsigned size_class) {
     struct pool_bin *bin = &cache->bins[size_class];
     struct pool_item *item = memory;
     POISON(item + 1, pool_item_size(size_class) - sizeof *item);
-    if (LIKELY(bin->room > 0)) {
-        item->next = bin->free;
-        bin->free = item;
-        bin->room--;
-    } else if (((uintptr_t)item ^ (uintptr_t)bin->run) < POOL_PAGE) {
+    if (((uintptr_t)item ^ (uintptr_t)bin->run) < POOL_PAGE) {
         item->next = bin->run;
         bin->run = item;
         bin->run_length++;
     } else {
         pool_start_run(cache, bin, item);
     }
+}
+
+/* The same, but this cache keeps it if it has room. */
+static inline void pool_give(struct pool_cache *cache, void *memory, unsigned size_class) {
+    struct pool_bin *bin = &cache->bins[size_class];
+    struct pool_item *item = memory;
+    if (UNLIKELY(bin->room <= 0)) {
+        pool_return(cache, memory, size_class);
+        return;
+    }
+    POISON(item + 1, pool_item_size(size_class) - sizeof *item);
+    item->next = bin->free;
+    bin->free = item;
+    bin->room--;
+}
+
+/* For a message that has changed threads. A small item that shares a cache line is not to stay in
+ * its new thread's cache, or that thread and the old one would fight over the line for good. */
+static inline void pool_mark_foreign(struct message *message) {
+    if (message->origin < pool_class(4 * (size_t)CACHE_LINE) &&
+        pool_item_size(message->origin) % CACHE_LINE)
+        message->origin |= ORIGIN_FOREIGN;
 }
 
 #endif

@@ -163,7 +163,7 @@ static inline bool actor_mark(const ust_system *system, uint64_t id, uint64_t fl
 /* For the consumer. NULL when out of memory. */
 static inline struct actor_private *actor_private(ust_system *system, struct actor *actor) {
     if (!actor->priv)
-        actor->priv = heap_zalloc(&system->heap, sizeof *actor->priv);
+        actor->priv = heap_zalloc(&system->heap, round_up(sizeof *actor->priv, CACHE_LINE));
     return actor->priv;
 }
 

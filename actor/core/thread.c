@@ -1,5 +1,6 @@
 /* Making, finding and joining scheduler threads. */
 #include "actor/core/system.h"
+#include "base/clock.h"
 
 _Thread_local struct scheduler_thread *this_thread;
 
@@ -21,6 +22,7 @@ struct scheduler_thread *thread_create(ust_system *system, uint32_t home) {
     thread->pinned = home >= FIRST_PINNED_HOME;
     thread->index = thread->pinned ? home - FIRST_PINNED_HOME : home;
     thread->next_watched = thread->balance.next_probe = thread->index;
+    thread->balance.window_began = thread->round.began = clock_now();
     pthread_mutex_init(&thread->trace.lock, NULL);
     thread->view.struct_size = sizeof thread->view;
     pool_cache_init(&thread->cache.pool, &system->pool);

@@ -131,7 +131,7 @@ void actor_start(struct scheduler_thread *thread, struct message *start) {
     struct start_arguments arguments;
     memcpy(&arguments, start + 1, sizeof arguments);
     actor->owns_state = start->flags & MESSAGE_OWNS_STATE;
-    pool_give(&thread->cache.pool, start, start->origin);
+    message_free_plain(thread, start);
     actor->receive = arguments.receive;
     actor->stop = arguments.stop;
     actor->state = arguments.state;

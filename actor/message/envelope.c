@@ -103,7 +103,7 @@ static size_t release_envelope(ust_system *system, struct envelope *envelope) {
     if (message->origin == ORIGIN_HEAP_UNREAD)
         atomic_fetch_sub_explicit(unread_of(system, message->to), envelope->allocated,
                                   memory_order_relaxed);
-    if (message->origin >= ORIGIN_HEAP)
+    if (message->origin >= ORIGIN_HEAP && message->origin < ORIGIN_EMBEDDED)
         heap_free(&system->heap, envelope);
     return refund;
 }
@@ -127,13 +127,15 @@ void message_free(ust_system *system, struct message *message) {
         pool_refund(&cache->pool, refund);
     if (origin < ORIGIN_HEAP)
         pool_give(&cache->pool, message, origin);
+    else if (origin >= ORIGIN_FOREIGN)
+        pool_return(&cache->pool, message, origin - ORIGIN_FOREIGN);
     else if (origin > ORIGIN_BATCH)
         batch_free_lodger(&cache->pool, message);
     cache_leave(system, cache);
 }
 
 struct envelope *envelope_create(ust_system *system, uint64_t to, uint32_t type, size_t size) {
-    struct envelope *envelope = heap_alloc(&system->heap, sizeof *envelope + size);
+    struct envelope *envelope = heap_alloc(&system->heap, round_up(sizeof *envelope + size, CACHE_LINE));
     if (envelope) {
         set_up(envelope, type, MESSAGE_ENVELOPE, size, ORIGIN_HEAP_UNCOUNTED);
         envelope->header.to = to;

@@ -41,6 +41,14 @@ ust_status message_create(ust_system *system, uint32_t type, unsigned flags, siz
 /* Also releases a moved payload. */
 void message_free(ust_system *system, struct message *message);
 
+/* The same for one that is no envelope. */
+HOT_INLINE void message_free_plain(struct scheduler_thread *thread, struct message *message) {
+    if (LIKELY(message->origin < ORIGIN_HEAP))
+        pool_give(&thread->cache.pool, message, message->origin);
+    else
+        message_free(thread->system, message);
+}
+
 /* An envelope that may wait long to be posted, and so is outside the pool and its ceiling. Its
  * `size` bytes of data are not initialised. NULL when out of memory. */
 struct envelope *envelope_create(ust_system *system, uint64_t to, uint32_t type, size_t size);

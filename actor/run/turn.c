@@ -46,18 +46,11 @@ HOT_INLINE uint64_t set_current(struct scheduler_thread *thread, uint32_t index)
     return word;
 }
 
-HOT_INLINE void free_plain(struct scheduler_thread *thread, struct message *message) {
-    if (LIKELY(message->origin < ORIGIN_HEAP))
-        pool_give(&thread->cache.pool, message, message->origin);
-    else
-        message_free(thread->system, message);
-}
-
 static NOINLINE void after_unusual_handler(struct scheduler_thread *thread, struct message *message,
                                            ust_status status) {
     (void)atomic_exchange(&thread->attention, false); /* acquires from thread_alert */
     if (!thread->stashed)
-        free_plain(thread, message);
+        message_free_plain(thread, message);
     thread->message = NULL;
     thread->stashed = false;
     if (status)
@@ -90,7 +83,7 @@ HOT_INLINE struct message *run_plain(struct scheduler_thread *thread, struct act
             after_unusual_handler(thread, message, status);
             return next;
         }
-        free_plain(thread, message);
+        message_free_plain(thread, message);
         if (!next || UNLIKELY(next->flags || exchange_is_due(thread)))
             return next;
         prefetch_beyond(message, next);

@@ -59,7 +59,7 @@ static uint32_t useful_with_peers(struct scheduler_thread *thread, uint32_t *low
 static float useful_time(struct home *home, float busy, float work, float crossing) {
     float unit_cost = STATUS_READ(home, unit_cost);
     float least = MAX(busy - crossing, 0);
-    if (crossing * 16 < busy) {
+    if (crossing * 16 < busy && work > 1) {
         float cost = least / work;
         STATUS_WRITE(home, unit_cost,
                      unit_cost > 0 && cost > unit_cost ? unit_cost + (cost - unit_cost) / 8 : cost);

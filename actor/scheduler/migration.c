@@ -43,6 +43,14 @@ void migration_hand_over(ust_system *system, struct home *to, struct actor_list 
     idle_wake_for_work(system, to);
 }
 
+/* Items that come after many others soon sink out of use. */
+static void mark_mail_foreign(const struct mailbox *mailbox) {
+    enum { MOST_MARKED = 64 };
+    struct message *message = mailbox_is_empty(mailbox) ? NULL : link_next(&mailbox->head);
+    for (unsigned left = MOST_MARKED; message && left--; message = link_next(&message->link))
+        pool_mark_foreign(message);
+}
+
 void migration_finish(ust_system *system, struct home *home) {
     if (!home->fenced.first || !intake_is_past(&home->reader, home->fence))
         return;
@@ -50,8 +58,10 @@ void migration_finish(ust_system *system, struct home *home) {
     while (home->fenced.first) {
         uint32_t to = word_home(actor_word(system, home->fenced.first));
         struct actor_list group = {0};
-        while (home->fenced.first && word_home(actor_word(system, home->fenced.first)) == to)
+        while (home->fenced.first && word_home(actor_word(system, home->fenced.first)) == to) {
+            mark_mail_foreign(&slots[home->fenced.first].mailbox);
             actor_list_append(&group, slots, actor_list_shift(&home->fenced, slots));
+}
         migration_hand_over(system, home_at(system, to), &group);
     }
 }

@@ -62,6 +62,7 @@ static void watch_one(struct scheduler_thread *thread, ust_duration overdue) {
 
 /* An actor that is woken in a vacant home comes to its sender, and no thread has to be woken. */
 static void trade_mail(struct scheduler_thread *thread, enum intake_depth depth) {
+    PREFETCH_TO_WRITE(&thread->home.intake);
     for (struct home *to; (to = outbox_close_next(&thread->home.outbox));)
         visit_if_vacant(thread, to);
     collect(thread->system, &thread->home, &thread->cache.pool, depth);
