@@ -12,7 +12,7 @@
 
 /* Any thread pushes. A zeroed one is empty. */
 struct intake {
-    _Atomic(struct message *) newest;
+    _Atomic(char *) newest; /* a node, plus 1 if intake_push_single put it there */
 };
 
 /* The reader's. */
@@ -29,12 +29,26 @@ typedef void intake_sink(void *context, struct message *message, uint32_t from);
  * later if that is one. */
 enum intake_depth { READ_ALL, READ_UNLESS_BEING_WRITTEN };
 
-/* Sequentially consistent, like the next two. */
-static inline void intake_push(struct intake *intake, struct message *node) {
-    struct message *newest = NULL; /* a load would fetch the line twice */
+static inline struct message *intake_node(char *newest) {
+    return (struct message *)((uintptr_t)newest % 2 ? newest - 1 : newest);
+}
+
+/* Returns what was the newest. Sequentially consistent, like the rest. */
+static inline char *intake_push_marked(struct intake *intake, struct message *node, bool single) {
+    char *newest = NULL; /* a load would fetch the line twice */
     do
-        link_set(&node->link, newest);
-    while (!atomic_compare_exchange_weak(&intake->newest, &newest, node));
+        link_set(&node->link, intake_node(newest));
+    while (!atomic_compare_exchange_weak(&intake->newest, &newest, (char *)node + single));
+    return newest;
+}
+
+static inline void intake_push(struct intake *intake, struct message *node) {
+    intake_push_marked(intake, node, false);
+}
+
+/* Returns true if it lies right behind another of this call's, so that one read will find both. */
+static inline bool intake_push_single(struct intake *intake, struct message *message) {
+    return (uintptr_t)intake_push_marked(intake, message, true) % 2;
 }
 
 static inline bool intake_has_nodes(const struct intake *intake) {

@@ -31,6 +31,7 @@ struct round {
     uint64_t work_before, ends_at; /* counts of thread_work */
     uint64_t turns_before;
     uint32_t budget;    /* of work */
+    bool flooded; /* it began with several single messages */
     uint32_t stack_top; /* the newest on the spawn stack when it began */
 };
 

@@ -10,8 +10,17 @@ static struct message *set_up(void *memory, uint32_t type, unsigned flags, size_
     struct message *message = memory;
     if (flags & MESSAGE_ENVELOPE) {
         struct envelope *envelope = memory;
-        *envelope = (struct envelope){
-            .data = size ? envelope + 1 : NULL, .size = size, .allocated = total_size(flags, size)};
+        /* One by one: gcc would clear the struct with a string instruction, which is slow to start. */
+        envelope->from = envelope->tag = envelope->ticket = envelope->request = 0;
+        envelope->status = UST_OK;
+        envelope->incarnation = 0;
+        envelope->data = size ? envelope + 1 : NULL;
+        envelope->size = size;
+        envelope->release = NULL;
+        envelope->unused = NULL;
+        envelope->allocated = total_size(flags, size);
+        link_set(&message->link, NULL);
+        message->to = 0;
     } else {
         message->size = (uint16_t)size;
     }

@@ -59,17 +59,19 @@ static NOINLINE void after_unusual_handler(struct scheduler_thread *thread, stru
 
 /* One sender's messages tend to lie at even distances, too far for the CPU to notice. The guess may
  * be no address at all, so it is worked out in integers, which may wrap. */
-HOT_INLINE void prefetch_beyond(const struct message *message, const struct message *next) {
+HOT_INLINE void prefetch_beyond(const struct message *message, const struct message *next, uintptr_t *stride) {
     enum { LOOK_AHEAD = 8 };
-    uintptr_t guess = (uintptr_t)next + LOOK_AHEAD * ((uintptr_t)next - (uintptr_t)message);
-    PREFETCH_TO_WRITE((const void *)guess); /* NOLINT(performance-no-int-to-ptr) */
+    uintptr_t distance = (uintptr_t)next - (uintptr_t)message;
+    if (distance == *stride) /* or the guess may be another thread's memory */
+        PREFETCH_TO_WRITE((const void *)((uintptr_t)next + LOOK_AHEAD * distance)); /* NOLINT(performance-no-int-to-ptr) */
+    *stride = distance;
 }
 
 /* Handles messages while they are plain and nothing else calls for attention. Returns the first
  * that it has not handled. All that it finds are for this actor, since one was. */
 HOT_INLINE struct message *run_plain(struct scheduler_thread *thread, struct actor *actor,
                                      struct message *message) {
-    for (;;) {
+    for (uintptr_t stride = 0;;) {
         struct message *next = link_next(&message->link);
         thread->message = message;
         thread->view.type = message->type;
@@ -86,7 +88,7 @@ HOT_INLINE struct message *run_plain(struct scheduler_thread *thread, struct act
         message_free_plain(thread, message);
         if (!next || UNLIKELY(next->flags || exchange_is_due(thread)))
             return next;
-        prefetch_beyond(message, next);
+        prefetch_beyond(message, next, &stride);
         message = next;
     }
 }

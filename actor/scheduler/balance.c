@@ -7,8 +7,7 @@
 /* The most that crossing is taken to cost each side, in ns. */
 #define MESSAGE_COST 30
 #define BATCH_COST 600
-#define HEAVY_COST 500          /* of a send or a handler: such work is shared without delay, */
-#define WORTH_MOVING UST_US(10) /* once so much of it waits */
+#define WORTH_MOVING UST_US(10) /* heavy work is shared at once when so much of it waits */
 #define LONG_HANDLER UST_MS(10) /* nobody waits longer behind one that keeps sending */
 #define SHORTEST_PAUSE UST_MS(2)
 #define LONGEST_PAUSE UST_MS(100)
@@ -67,7 +66,7 @@ static float useful_time(struct home *home, float busy, float work, float crossi
     }
     if (work * unit_cost <= busy)
         return MAX(work * unit_cost, least);
-    STATUS_WRITE(home, unit_cost, 0);
+    STATUS_WRITE(home, unit_cost, least / work);
     return least;
 }
 
@@ -156,7 +155,7 @@ static bool heavy_work_waits(const struct scheduler_thread *thread, ust_duration
     uint64_t turns =
         atomic_load_explicit(&thread->turns, memory_order_relaxed) - round->turns_before;
     uint64_t work = thread_work(thread) - round->work_before;
-    return work && (uint64_t)took >= work * HEAVY_COST &&
+    return work && (float)took >= (float)work * HEAVY_COST &&
            (uint64_t)took * waiting >= WORTH_MOVING * MAX(turns, 1);
 }
 

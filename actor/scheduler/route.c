@@ -46,33 +46,44 @@ static uint32_t destination(const ust_system *system, uint64_t to) {
     return word_is_of(word, to) ? word_home(word) : 0;
 }
 
-static bool push_to_home(ust_system *system, struct home *home, struct message *message) {
+enum push { PUSH_REFUSED, PUSH_FIRST, PUSH_BEHIND_ANOTHER };
+
+/* A message right behind another is covered by that one's alert, which is why the lock is still held
+ * for it. So a thread that floods a home leaves the owner's cache lines alone. */
+static enum push push_to_home(ust_system *system, struct home *home, struct message *message) {
+    uint64_t to = message->to;
+    enum push push = PUSH_REFUSED;
     lock_take(&home->lock);
-    bool right = destination(system, message->to) == home->number && !home->closed;
-    if (right) {
-        atomic_store_explicit(&actor_at(system, message->to)->announced, true,
-                              memory_order_relaxed);
-        intake_push(&home->intake, message);
+    if (destination(system, to) == home->number && !home->closed) {
+        if (to != home->latest_to || !intake_has_nodes(&home->intake))
+            atomic_store_explicit(&actor_at(system, to)->announced, true, memory_order_relaxed);
+        home->latest_to = to;
+        push = intake_push_single(&home->intake, message) ? PUSH_BEHIND_ANOTHER : PUSH_FIRST;
+        if (push == PUSH_FIRST)
+            home_alert(home);
     }
     lock_release(&home->lock);
-    if (right)
-        home_alert(home);
-    return right;
+    return push;
 }
 
-/* Returns the home of the pool that it went to, which is yet to be told, or NULL. */
+/* Returns the home of the pool that is yet to be told of it, or NULL. */
 static struct home *push_single(ust_system *system, struct message *message) {
     for (;;) {
         uint32_t number = destination(system, message->to);
         if (number == HOME_OF_INBOX) {
             if (push_to_inbox(system, message))
                 return NULL;
-        } else if (push_to_home(system, home_at(system, number), message)) {
-            if (number < FIRST_PINNED_HOME)
-                return home_at(system, number);
-            event_count_signal(&home_owner(home_at(system, number))->wakeup);
-            return NULL;
+            continue;
         }
+        struct home *home = home_at(system, number);
+        enum push push = push_to_home(system, home, message);
+        if (push == PUSH_REFUSED)
+            continue;
+        if (number < FIRST_PINNED_HOME)
+            return push == PUSH_FIRST ? home : NULL;
+        if (push == PUSH_FIRST)
+            event_count_signal(&home_owner(home)->wakeup);
+        return NULL;
     }
 }
 

@@ -13,6 +13,7 @@
 #define ROUND UST_US(8)
 #define BUSY_PATIENCE UST_MS(1) /* of a thread with work of its own, towards one that is stuck */
 #define REREAD_EVERY UST_US(2)  /* an open batch, while waiting */
+#define GATHER_TIME UST_US(4)
 #define LOOK_EVERY UST_US(5)    /* at another home, while waiting */
 #define IDLE_AFTER UST_US(15)
 #define SLEEP_AFTER UST_US(50)
@@ -35,13 +36,14 @@ static void begin_round(struct scheduler_thread *thread, ust_duration now) {
     round->stack_top = thread->home.queue.newest;
 }
 
-/* Handlers do not read the clock, so a round is a count, taken from the pace of the last. */
+/* Handlers do not read the clock, so a round is a count, taken from the pace of the last. It grows
+ * slowly, or one light turn would hide the heavy ones after it. */
 static void end_round(struct scheduler_thread *thread, ust_duration now) {
     struct round *round = &thread->round;
     uint64_t work = thread_work(thread) - round->work_before;
     uint64_t fitting = work * ROUND / (uint64_t)MAX(now - round->began, 1);
     if (work)
-        round->budget = (uint32_t)MIN(fitting, MIN(4 * work + round->budget, LARGEST_BUDGET));
+        round->budget = (uint32_t)MIN(fitting, MIN(round->budget + round->budget / 4 + 1, LARGEST_BUDGET));
     /* Actors that keep waking each other must not keep those on the spawn stack from starting. */
     if (round->stack_top && round->stack_top == thread->home.queue.newest)
         run_queue_promote(&thread->home.queue, STACK_NEWEST, PROMOTED_EACH_ROUND);
@@ -86,14 +88,25 @@ static void balance(struct scheduler_thread *thread, ust_duration now, enum mome
         trade_mail(thread, READ_ALL);
 }
 
+/* A thread that read each message of a flood as it came would slow the sender many times over. */
+static void let_flood_gather(const struct scheduler_thread *thread) {
+    if (thread->round.flooded)
+        while (clock_now() - thread->round.began < GATHER_TIME)
+            ck_pr_stall();
+}
+
 bool scheduler_exchange(struct scheduler_thread *thread, enum moment moment) {
+    bool runs_dry = moment != IN_HANDLER && !run_queue_length(&thread->home.queue);
+    if (runs_dry)
+        let_flood_gather(thread);
     bool alerted = tenure_is_alerted(thread);
     if (alerted && moment != IN_HANDLER)
         tenure_reclaim(thread);
     else if (alerted && !tenure_acknowledge(thread))
         return false;
-    bool runs_dry = moment == BETWEEN_TURNS && !run_queue_length(&thread->home.queue);
+    uint64_t singles = thread->home.singles;
     trade_mail(thread, runs_dry && !alerted ? READ_UNLESS_BEING_WRITTEN : READ_ALL);
+    thread->round.flooded = thread->home.singles - singles > 1;
     ust_duration now = clock_now();
     promise_next_exchange(thread, now);
     balance(thread, now, moment);
