@@ -30,10 +30,14 @@ uint32_t run_queue_take_spawned(struct run_queue *queue, enum stack_end end) {
     *near = queue->slots[index].next_runnable;
     *(*near ? &queue->slots[*near].next_runnable : far) ^= index;
     run_queue_count(queue, -1);
+    queue->stack_moves |= end == STACK_NEWEST;
     return index;
 }
 
-void run_queue_promote(struct run_queue *queue, enum stack_end end, uint32_t most) {
-    for (uint32_t index; most-- && (index = run_queue_take_spawned(queue, end));)
+void run_queue_age(struct run_queue *queue) {
+    enum { WHILE_MOVING = 2, WHILE_STILL = SPAWNS_IN_ORDER };
+    uint32_t most = queue->stack_moves ? WHILE_MOVING : WHILE_STILL;
+    for (uint32_t index; most-- && (index = run_queue_take_spawned(queue, STACK_OLDEST));)
         run_queue_push(queue, index);
+    queue->stack_moves = !queue->newest;
 }

@@ -20,6 +20,7 @@ struct run_queue {
     struct actor *slots;
     struct actor_list woken;
     uint32_t oldest, newest; /* the spawn stack */
+    bool stack_moves;        /* the newest has been taken since run_queue_age */
     _Atomic uint32_t length; /* of both; other threads read it */
 };
 
@@ -70,7 +71,8 @@ HOT_INLINE uint32_t run_queue_take_woken(struct run_queue *queue) {
     return index;
 }
 
-/* Moves up to `most` from the stack to the end of the woken. */
-void run_queue_promote(struct run_queue *queue, enum stack_end end, uint32_t most);
+/* Now and then. Moves some from the stack to the woken, so that neither endless spawning nor actors
+ * that keep waking each other leave one waiting there for ever. */
+void run_queue_age(struct run_queue *queue);
 
 #endif

@@ -32,7 +32,6 @@ struct round {
     uint64_t turns_before;
     uint32_t budget;    /* of work */
     bool flooded; /* it began with several single messages */
-    uint32_t stack_top; /* the newest on the spawn stack when it began */
 };
 
 struct scheduler_thread {

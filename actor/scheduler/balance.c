@@ -17,7 +17,7 @@ enum {
     LOAD_GAP = FULL_LOAD / 8, /* less is not worth evening out */
     WORTHWHILE = FULL_LOAD * 11 / 10,
     POOR_WINDOWS = 3, /* time for actors that talk to find each other */
-    MOST_SHARED = 1024
+    MOST_SHARED = 256
 };
 
 /* ---- Merging ---- */
@@ -165,7 +165,7 @@ void balance_work(struct scheduler_thread *thread, ust_duration now, enum moment
     struct home *home = &thread->home;
     uint32_t runnable = run_queue_length(&home->queue);
     if (balance->merge_into) {
-        migration_begin_runnable(thread->system, home, runnable, balance->merge_into->number);
+        migration_begin_runnable(thread->system, home, MIN(runnable, MOST_SHARED), balance->merge_into->number);
         return;
     }
     uint32_t competing = runnable + (moment != BETWEEN_TURNS);

@@ -76,7 +76,10 @@ bool migration_accept(ust_system *system, struct home *home) {
     lock_release(&home->lock);
     for (uint32_t index; (index = actor_list_shift(&arrivals, home->queue.slots));) {
         atomic_fetch_and(word_at(system, index), ~ACTOR_IN_TRANSIT);
-        run_queue_push(&home->queue, index);
+        if (actor_life(&home->queue.slots[index]) == LIFE_VACANT)
+            run_queue_push_spawned(&home->queue, index);
+        else
+            run_queue_push(&home->queue, index);
     }
     return true;
 }

@@ -18,7 +18,7 @@
 #define IDLE_AFTER UST_US(15)
 #define SLEEP_AFTER UST_US(50)
 
-enum { LARGEST_BUDGET = 4096, PROMOTED_EACH_ROUND = 64, PROMOTED_EACH_WINDOW = 4 };
+enum { LARGEST_BUDGET = 4096 };
 
 /* ---- Rounds ---- */
 
@@ -33,7 +33,6 @@ static void begin_round(struct scheduler_thread *thread, ust_duration now) {
     round->work_before = thread_work(thread);
     round->turns_before = atomic_load_explicit(&thread->turns, memory_order_relaxed);
     round->ends_at = round->work_before + round->budget;
-    round->stack_top = thread->home.queue.newest;
 }
 
 /* Handlers do not read the clock, so a round is a count, taken from the pace of the last. It grows
@@ -44,9 +43,6 @@ static void end_round(struct scheduler_thread *thread, ust_duration now) {
     uint64_t fitting = work * ROUND / (uint64_t)MAX(now - round->began, 1);
     if (work)
         round->budget = (uint32_t)MIN(fitting, MIN(round->budget + round->budget / 4 + 1, LARGEST_BUDGET));
-    /* Actors that keep waking each other must not keep those on the spawn stack from starting. */
-    if (round->stack_top && round->stack_top == thread->home.queue.newest)
-        run_queue_promote(&thread->home.queue, STACK_NEWEST, PROMOTED_EACH_ROUND);
 }
 
 static struct home *next_watched(struct scheduler_thread *thread) {
@@ -74,7 +70,7 @@ static void balance(struct scheduler_thread *thread, ust_duration now, enum mome
     bool shares = !thread->pinned && thread->system->options.threads > 1;
     bool saturated = false;
     if (now - thread->balance.window_began >= WINDOW) {
-        run_queue_promote(&thread->home.queue, STACK_OLDEST, PROMOTED_EACH_WINDOW);
+        run_queue_age(&thread->home.queue);
         if (shares)
             saturated = balance_close_window(thread, now);
         else
