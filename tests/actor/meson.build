@@ -8,7 +8,7 @@ core_tests += {
   'log': {'sources': files('log.c'), 'library': internals_dep},
   'slots': {'sources': files('drift.c', 'slots.c'), 'library': internals_dep},
   'scheduler': {
-    'sources': files('spawn_stack.c'),
+    'sources': files('homes.c', 'spawn_stack.c'),
     'library': internals_dep,
   },
 }

@@ -224,3 +224,30 @@ Test(requests, an_inbox_cancels_its_own_tickets_even_once_their_messages_are_que
     expect_end(echo, UST_OK);
     expect_silence(PUPPET());
 }
+
+static ust_status never_answer(ust_system *system, void *state, const ust_message *message) {
+    return UST_OK;
+}
+
+static void ask_and_cancel(void) {
+    ust_ticket ticket = {0};
+    expect_ok(ust_ask(sys, server, NUMBER, NULL, 0, timeout, 0, &ticket));
+    expect_ok(ust_cancel(sys, ticket));
+}
+
+/* The second request takes the slot of the first, whose timer entry is still there. */
+Test(requests, a_timeout_is_its_own_whatever_the_request_before_had) {
+    static const ust_duration earlier[] = {UST_SECONDS(3600), UST_MS(20)};
+    fixture_start_with(UST_SYSTEM(.threads = 1));
+    asker = PUPPET();
+    server = PUPPET(.receive = never_answer);
+    for (size_t i = 0; i < LENGTH(earlier); i++) {
+        timeout = earlier[i];
+        perform(asker, ask_and_cancel);
+        timeout = UST_MS(40);
+        ust_duration asked = ust_now();
+        perform(asker, ask);
+        expect_notice(UST_MSG_REPLY, last_tag, UST_E_TIMEOUT);
+        cr_expect_geq(ust_now() - asked, timeout);
+    }
+}

@@ -1,1 +1,3 @@
-core_tests += {'mailbox': {'sources': files('mailbox.c', 'pool.c'), 'library': internals_dep}}
+core_tests += {
+  'mailbox': {'sources': files('intake.c', 'mailbox.c', 'pool.c'), 'library': internals_dep},
+}
