@@ -13,7 +13,7 @@ enum {
     SMALL_BATCH = 1024,
     LARGE_BATCH = POOL_BULK,
     WARM_AHEAD = 6 * CACHE_LINE, /* its memory was last read by another core */
-    BATCH_INLINE_PAYLOAD = 104 /* the most that is copied */
+    BATCH_INLINE_PAYLOAD = 104   /* the most that is copied */
 };
 
 struct batch {

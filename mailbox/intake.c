@@ -63,7 +63,8 @@ static void read_batch(struct batch *batch, struct pool_cache *cache, intake_sin
 /* Oldest first. */
 static struct message_queue take(struct intake *intake, struct intake_reader *reader) {
     struct message_queue nodes = {0};
-    struct message *node = intake_has_nodes(intake) ? intake_node(atomic_exchange(&intake->newest, NULL)) : NULL;
+    struct message *node =
+        intake_has_nodes(intake) ? intake_node(atomic_exchange(&intake->newest, NULL)) : NULL;
     nodes.last = node;
     uint64_t place = reader->taken++;
     for (struct message *older; node; node = older) {

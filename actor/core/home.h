@@ -65,7 +65,7 @@ struct home {
     /* Actors on their way out. The second wait for the batches of the first `fence` reads. */
     struct actor_list leaving, fenced;
     uint64_t fence;
-    uint64_t singles; /* read so far */
+    uint64_t singles;       /* read so far */
     _Atomic bool unsettled; /* it has open batches to read, dead letters or departures */
 
     /* Often read, by every sender, and seldom written. */
@@ -75,7 +75,7 @@ struct home {
     _Atomic bool asleep;     /* its owner is; written under the idle lock */
 
     _Alignas(CACHE_PAIR) struct intake intake;
-    struct lock lock; /* to push a single message, and for the next four */
+    struct lock lock;   /* to push a single message, and for the next four */
     uint64_t latest_to; /* of a single message */
     struct actor_list arrivals;
     _Atomic bool has_arrivals;

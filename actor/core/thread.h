@@ -30,8 +30,8 @@ struct round {
     ust_duration began;
     uint64_t work_before, ends_at; /* counts of thread_work */
     uint64_t turns_before;
-    uint32_t budget;    /* of work */
-    bool flooded; /* it began with several single messages */
+    uint32_t budget; /* of work */
+    bool flooded;    /* it began with several single messages */
 };
 
 struct scheduler_thread {

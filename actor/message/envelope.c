@@ -10,7 +10,8 @@ static struct message *set_up(void *memory, uint32_t type, unsigned flags, size_
     struct message *message = memory;
     if (flags & MESSAGE_ENVELOPE) {
         struct envelope *envelope = memory;
-        /* One by one: gcc would clear the struct with a string instruction, which is slow to start. */
+        /* One by one: gcc would clear the struct with a string instruction, which is slow to start.
+         */
         envelope->from = envelope->tag = envelope->ticket = envelope->request = 0;
         envelope->status = UST_OK;
         envelope->incarnation = 0;
@@ -144,7 +145,8 @@ void message_free(ust_system *system, struct message *message) {
 }
 
 struct envelope *envelope_create(ust_system *system, uint64_t to, uint32_t type, size_t size) {
-    struct envelope *envelope = heap_alloc(&system->heap, round_up(sizeof *envelope + size, CACHE_LINE));
+    struct envelope *envelope =
+        heap_alloc(&system->heap, round_up(sizeof *envelope + size, CACHE_LINE));
     if (envelope) {
         set_up(envelope, type, MESSAGE_ENVELOPE, size, ORIGIN_HEAP_UNCOUNTED);
         envelope->header.to = to;

@@ -59,11 +59,14 @@ static NOINLINE void after_unusual_handler(struct scheduler_thread *thread, stru
 
 /* One sender's messages tend to lie at even distances, too far for the CPU to notice. The guess may
  * be no address at all, so it is worked out in integers, which may wrap. */
-HOT_INLINE void prefetch_beyond(const struct message *message, const struct message *next, uintptr_t *stride) {
+HOT_INLINE void prefetch_beyond(const struct message *message, const struct message *next,
+                                uintptr_t *stride) {
     enum { LOOK_AHEAD = 8 };
     uintptr_t distance = (uintptr_t)next - (uintptr_t)message;
     if (distance == *stride) /* or the guess may be another thread's memory */
-        PREFETCH_TO_WRITE((const void *)((uintptr_t)next + LOOK_AHEAD * distance)); /* NOLINT(performance-no-int-to-ptr) */
+        PREFETCH_TO_WRITE(
+            (const void *)((uintptr_t)next +
+                           LOOK_AHEAD * distance)); /* NOLINT(performance-no-int-to-ptr) */
     *stride = distance;
 }
 

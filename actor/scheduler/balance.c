@@ -165,7 +165,8 @@ void balance_work(struct scheduler_thread *thread, ust_duration now, enum moment
     struct home *home = &thread->home;
     uint32_t runnable = run_queue_length(&home->queue);
     if (balance->merge_into) {
-        migration_begin_runnable(thread->system, home, MIN(runnable, MOST_SHARED), balance->merge_into->number);
+        migration_begin_runnable(thread->system, home, MIN(runnable, MOST_SHARED),
+                                 balance->merge_into->number);
         return;
     }
     uint32_t competing = runnable + (moment != BETWEEN_TURNS);

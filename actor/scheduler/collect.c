@@ -14,11 +14,13 @@ struct collector {
     uint32_t from; /* of the latest message */
 };
 
-/* Not if the work is so heavy that crossing hardly counts, or this home takes load off the other. */
+/* Not if the work is so heavy that crossing hardly counts, or this home takes load off the other.
+ */
 static NOINLINE bool should_follow(const struct collector *collector, struct actor *actor) {
     actor->streak = 0;
-    if (STATUS_READ(collector->home, unit_cost) > HEAVY_COST / 2 || STATUS_READ(home_at(collector->system, actor->suitor), load) >
-        STATUS_READ(collector->home, load) + LOAD_MARGIN)
+    if (STATUS_READ(collector->home, unit_cost) > HEAVY_COST / 2 ||
+        STATUS_READ(home_at(collector->system, actor->suitor), load) >
+            STATUS_READ(collector->home, load) + LOAD_MARGIN)
         return false;
     actor->moves = (uint8_t)MIN(actor->moves + 1, MOST_DOUBLINGS);
     return true;
@@ -63,9 +65,10 @@ static void sort(void *context, struct message *message, uint32_t from) {
 static void sort_from_intake(void *context, struct message *message, uint32_t from) {
     const struct collector *collector = context;
     if (from == FROM_NO_BATCH) {
- collector->home->singles++;       atomic_store_explicit(&actor_at(collector->system, message->to)->announced, false,
+        collector->home->singles++;
+        atomic_store_explicit(&actor_at(collector->system, message->to)->announced, false,
                               memory_order_relaxed);
-}
+    }
     sort(context, message, from);
 }
 

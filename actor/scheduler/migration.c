@@ -61,7 +61,7 @@ void migration_finish(ust_system *system, struct home *home) {
         while (home->fenced.first && word_home(actor_word(system, home->fenced.first)) == to) {
             mark_mail_foreign(&slots[home->fenced.first].mailbox);
             actor_list_append(&group, slots, actor_list_shift(&home->fenced, slots));
-}
+        }
         migration_hand_over(system, home_at(system, to), &group);
     }
 }

@@ -48,8 +48,8 @@ static uint32_t destination(const ust_system *system, uint64_t to) {
 
 enum push { PUSH_REFUSED, PUSH_FIRST, PUSH_BEHIND_ANOTHER };
 
-/* A message right behind another is covered by that one's alert, which is why the lock is still held
- * for it. So a thread that floods a home leaves the owner's cache lines alone. */
+/* A message right behind another is covered by that one's alert, which is why the lock is still
+ * held for it. So a thread that floods a home leaves the owner's cache lines alone. */
 static enum push push_to_home(ust_system *system, struct home *home, struct message *message) {
     uint64_t to = message->to;
     enum push push = PUSH_REFUSED;

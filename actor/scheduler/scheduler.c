@@ -14,7 +14,7 @@
 #define BUSY_PATIENCE UST_MS(1) /* of a thread with work of its own, towards one that is stuck */
 #define REREAD_EVERY UST_US(2)  /* an open batch, while waiting */
 #define GATHER_TIME UST_US(4)
-#define LOOK_EVERY UST_US(5)    /* at another home, while waiting */
+#define LOOK_EVERY UST_US(5) /* at another home, while waiting */
 #define IDLE_AFTER UST_US(15)
 #define SLEEP_AFTER UST_US(50)
 
@@ -42,7 +42,8 @@ static void end_round(struct scheduler_thread *thread, ust_duration now) {
     uint64_t work = thread_work(thread) - round->work_before;
     uint64_t fitting = work * ROUND / (uint64_t)MAX(now - round->began, 1);
     if (work)
-        round->budget = (uint32_t)MIN(fitting, MIN(round->budget + round->budget / 4 + 1, LARGEST_BUDGET));
+        round->budget =
+            (uint32_t)MIN(fitting, MIN(round->budget + round->budget / 4 + 1, LARGEST_BUDGET));
 }
 
 static struct home *next_watched(struct scheduler_thread *thread) {

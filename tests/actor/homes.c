@@ -51,7 +51,7 @@ static ust_status relay(ust_system *system, void *state, const ust_message *mess
     struct {
         struct baton baton;
         char padding[2 * BATCH_INLINE_PAYLOAD];
-    } next = {*(const struct baton *)message->data};
+    } next = {.baton = *(const struct baton *)message->data};
     uint64_t dice = random_mix((uint64_t)next.baton.index * HOPS + next.baton.hop);
     crossings += next.baton.from_home != this_thread->index;
     expect_ok(ust_send(system, judge, BATON, &next, dice % 4 ? sizeof next.baton : sizeof next));
@@ -69,7 +69,8 @@ Test(homes, delivery_is_causal_while_senders_and_receiver_keep_moving) {
     for (size_t i = 0; i < RELAYS; i++)
         relays[i] = PUPPET(.receive = relay);
     for (uint32_t i = 0; i < BATONS; i++)
-        assert_ok(ust_send(sys, relays[i], BATON, &(struct baton){i}, sizeof(struct baton)));
+        assert_ok(
+            ust_send(sys, relays[i], BATON, &(struct baton){.index = i}, sizeof(struct baton)));
     wait_until(judged == (uint64_t)BATONS * HOPS);
     cr_expect_eq(out_of_turn, 0);
     cr_expect_gt(crossings, BATONS);

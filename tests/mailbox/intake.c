@@ -8,7 +8,13 @@
 #include "support/check.h"
 #include "support/ledger.h"
 
-static const struct heap heap = {LEDGER_HOOKS};
+static bool out_of_memory;
+
+static void *allocate(void *context, size_t size, size_t alignment) {
+    return out_of_memory ? NULL : ledger_allocate(context, size, alignment);
+}
+
+static const struct heap heap = {.allocate = allocate, .deallocate = ledger_deallocate};
 static struct pool pool;
 static struct pool_cache senders[4], readers;
 static struct intake intake;
@@ -128,7 +134,7 @@ Test(intake, with_no_memory_for_copies_messages_stay_in_their_batch_until_freed)
             write_number(&writer, 5 * i + number);
         batch_close(&writer);
     }
-    ledger.refusing = true;
+    out_of_memory = true;
     read_intake(READ_ALL);
     cr_expect_eq(got.first->origin, ORIGIN_IN_SMALL_BATCH);
     expect_got(1, 10);
