@@ -72,13 +72,13 @@ struct home {
     _Alignas(CACHE_PAIR) _Atomic uint64_t
         alerts;              /* anyone adds one to have the owner read the intake at once */
     _Atomic uint32_t holder; /* an enum holder */
+    _Atomic bool has_arrivals; /* written under `lock` */
     _Atomic bool asleep;     /* its owner is; written under the idle lock */
 
     _Alignas(CACHE_PAIR) struct intake intake;
-    struct lock lock;   /* to push a single message, and for the next four */
+    struct lock lock;   /* to push a single message, and for the next three */
     uint64_t latest_to; /* of a single message */
     struct actor_list arrivals;
-    _Atomic bool has_arrivals;
     bool closed; /* its pinned thread has ended */
 
     _Alignas(CACHE_PAIR) struct home_status status;

@@ -10,7 +10,7 @@
 #include "actor/scheduler/visit.h"
 #include "base/clock.h"
 
-#define ROUND UST_US(8)
+#define ROUND UST_US(16)
 #define BUSY_PATIENCE UST_MS(1) /* of a thread with work of its own, towards one that is stuck */
 #define REREAD_EVERY UST_US(2)  /* an open batch, while waiting */
 #define GATHER_TIME UST_US(4)
