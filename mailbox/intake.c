@@ -54,6 +54,8 @@ static void read_batch(struct batch *batch, struct pool_cache *cache, intake_sin
         struct message *entry = entry_at(batch, offset);
         struct message *message = link_next(&entry->link);
         uint32_t size = size_of(entry);
+        if (message)
+            pool_mark_foreign(message);
         sink(context, message ? message : copy_out(batch, entry, size, cache), batch->from);
         offset += size;
     }
