@@ -12,7 +12,6 @@ bool table_init(struct table *table, uint32_t capacity, size_t slot_size) {
     *table = (struct table){.slot_size = slot_size,
                             .end = capacity + 1,
                             .batch = MIN(capacity / SLOTS_PER_CACHED, TABLE_BATCH),
-                            .lock = PTHREAD_MUTEX_INITIALIZER,
                             .untouched = 1};
     size_t size = table->end * slot_size;
     table->slots = pages_reserve(size);
@@ -29,7 +28,7 @@ void table_destroy(struct table *table) {
 
 void table_refill(struct table *table, struct table_cache *cache) {
     uint32_t wanted = MAX(table->batch, 1);
-    pthread_mutex_lock(&table->lock);
+    lock_take(&table->lock);
     if (table->spare_count) {
         cache->count = MIN(wanted, table->spare_count);
         table->spare_count -= cache->count;
@@ -41,16 +40,16 @@ void table_refill(struct table *table, struct table_cache *cache) {
             cache->indices[i] = first + cache->count - 1 - i;
         atomic_store(&table->untouched, first + cache->count);
     }
-    pthread_mutex_unlock(&table->lock);
+    lock_release(&table->lock);
 }
 
 void table_spill(struct table *table, struct table_cache *cache, uint32_t keep) {
     if (cache->count <= keep)
         return;
     uint32_t count = cache->count - keep;
-    pthread_mutex_lock(&table->lock);
+    lock_take(&table->lock);
     memcpy(table->spare + table->spare_count, cache->indices + keep, count * sizeof(uint32_t));
     table->spare_count += count;
-    pthread_mutex_unlock(&table->lock);
+    lock_release(&table->lock);
     cache->count = keep;
 }

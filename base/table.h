@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 #include "base/compiler.h"
+#include "base/lock.h"
 
 enum { TABLE_BATCH = 64 };
 
@@ -35,7 +36,7 @@ struct table {
     uint32_t end;   /* one past the highest index */
     uint32_t batch; /* 0 in a small table, where slots idle in caches would be missed */
 
-    _Alignas(CACHE_LINE) pthread_mutex_t lock;
+    _Alignas(CACHE_LINE) struct lock lock;
     _Atomic uint32_t untouched; /* no index from here on was ever taken; written under `lock` */
     uint32_t spare_count;       /* under `lock` */
     uint32_t *spare;

@@ -75,7 +75,7 @@ static void empty_bin(struct pool_bin *bin, unsigned size_class) {
 }
 
 void pool_cache_init(struct pool_cache *cache, struct pool *pool) {
-    *cache = (struct pool_cache){.pool = pool, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *cache = (struct pool_cache){.pool = pool};
     for (unsigned size_class = 0; size_class < POOL_CLASSES; size_class++)
         empty_bin(&cache->bins[size_class], size_class);
 }
@@ -149,7 +149,7 @@ static ust_status refill(struct pool_cache *cache, unsigned size_class, enum poo
     struct pool_bin *bin = &cache->bins[size_class];
     ust_status status = UST_OK;
     char *fresh = NULL;
-    pthread_mutex_lock(&cache->lock);
+    lock_take(&cache->lock);
     if (list_empty(&cache->blocks) && reuse_page(cache, size_class)) {
         status = UST_OK;
     } else if (!charge(cache, POOL_PAGE, limit)) {
@@ -158,7 +158,7 @@ static ust_status refill(struct pool_cache *cache, unsigned size_class, enum poo
         pool_refund(cache, POOL_PAGE);
         status = UST_E_NO_MEMORY;
     }
-    pthread_mutex_unlock(&cache->lock);
+    lock_release(&cache->lock);
     if (fresh)
         fill_bin(bin, fresh, size_class);
     return status;
@@ -178,7 +178,7 @@ static void return_run(struct pool_cache *cache, struct pool_bin *bin) {
     struct block *block = block_of(bin->run);
     struct pool_cache *owner = block->owner;
     struct page *page = &block->pages[(uintptr_t)bin->run % HUGE_PAGE / POOL_PAGE];
-    pthread_mutex_lock(&owner->lock);
+    lock_take(&owner->lock);
     struct list *partial = &owner->partial[page->size_class];
     bool was_reusable = is_reusable(page);
     bin->run_last->next = page->free;
@@ -191,7 +191,7 @@ static void return_run(struct pool_cache *cache, struct pool_bin *bin) {
         release_page(block, page);
         pool_refund(cache, POOL_PAGE);
     }
-    pthread_mutex_unlock(&owner->lock);
+    lock_release(&owner->lock);
     bin->run = NULL;
 }
 
@@ -220,7 +220,7 @@ void pool_cache_flush(struct pool_cache *cache) {
 
 void pool_trim(struct pool_cache *cache) {
     struct list empty = {0};
-    pthread_mutex_lock(&cache->lock);
+    lock_take(&cache->lock);
     LIST_EACH (block, &cache->blocks, struct block, node) {
         if (block->seen_empty) {
             list_remove(&cache->blocks, &block->node);
@@ -229,7 +229,7 @@ void pool_trim(struct pool_cache *cache) {
         }
         block->seen_empty = block->unused == ALL_UNUSED;
     }
-    pthread_mutex_unlock(&cache->lock);
+    lock_release(&cache->lock);
     LIST_EACH (block, &empty, struct block, node)
         heap_free_block(cache->pool->heap, block);
 }

@@ -9,13 +9,12 @@
 #ifndef MAILBOX_POOL_H
 #define MAILBOX_POOL_H
 
-#include <pthread.h>
-
 #include <understudy/base.h>
 
 #include "base/compiler.h"
 #include "base/heap.h"
 #include "base/list.h"
+#include "base/lock.h"
 #include "mailbox/message.h"
 
 enum {
@@ -51,7 +50,7 @@ struct pool_cache {
     int64_t unreported;
 
     /* Any thread, under `lock`. */
-    _Alignas(CACHE_LINE) pthread_mutex_t lock;
+    _Alignas(CACHE_LINE) struct lock lock;
     struct list partial[POOL_CLASSES]; /* pages that are at least half free */
     struct list blocks;                /* blocks with unused pages, the empty ones last */
     size_t block_count;

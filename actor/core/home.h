@@ -33,7 +33,8 @@ struct outbox {
     uint16_t *met;      /* those with which there has been traffic in this window */
     uint32_t met_count;
     _Atomic uint32_t open_count; /* other threads read it */
-    uint32_t messages, batches;  /* that have crossed in this window, either way */
+    uint32_t batches;            /* that have crossed in this window, either way */
+    uint64_t messages;           /* that have ever crossed */
 };
 
 enum { FULL_LOAD = 256 };
@@ -70,10 +71,10 @@ struct home {
 
     /* Often read, by every sender, and seldom written. */
     _Alignas(CACHE_PAIR) _Atomic uint64_t
-        alerts;              /* anyone adds one to have the owner read the intake at once */
-    _Atomic uint32_t holder; /* an enum holder */
+        alerts;                /* anyone adds one to have the owner read the intake at once */
+    _Atomic uint32_t holder;   /* an enum holder */
     _Atomic bool has_arrivals; /* written under `lock` */
-    _Atomic bool asleep;     /* its owner is; written under the idle lock */
+    _Atomic bool asleep;       /* its owner is; written under the idle lock */
 
     _Alignas(CACHE_PAIR) struct intake intake;
     struct lock lock;   /* to push a single message, and for the next three */

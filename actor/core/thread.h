@@ -17,9 +17,9 @@ struct thread_cache {
 /* The owner's own: see scheduler/balance.h. */
 struct balance {
     ust_duration window_began, waited;
-    uint64_t work_before; /* the window */
-    float earlier_cost;   /* ns for a send or a handler, in the window before */
-    int32_t crowded; /* exchanges in this window that found several runnable, less the others */
+    uint64_t work_before, sent_before, crossed_before; /* the window */
+    float earlier_cost; /* ns for a send or a handler, in the window before */
+    int32_t crowded;    /* exchanges in this window that found several runnable, less the others */
     uint32_t poor_windows; /* in a row, in which sharing did not pay */
     uint32_t next_probe;
     struct home *merge_into; /* or NULL */
@@ -29,7 +29,7 @@ struct balance {
 struct round {
     ust_duration began;
     uint64_t work_before, ends_at; /* counts of thread_work */
-    uint64_t turns_before;
+    uint64_t turns_before, crossed_before;
     uint32_t budget; /* of work */
     bool flooded;    /* it began with several single messages */
 };

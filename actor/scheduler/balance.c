@@ -15,6 +15,7 @@
 enum {
     SATURATED = FULL_LOAD * 9 / 10,
     LOAD_GAP = FULL_LOAD / 8, /* less is not worth evening out */
+    HARMLESS = FULL_LOAD * 19 / 20,
     WORTHWHILE = FULL_LOAD * 11 / 10,
     POOR_WINDOWS = 3, /* time for actors that talk to find each other */
     MOST_SHARED = 256
@@ -26,9 +27,11 @@ bool balance_is_paused(const struct scheduler_thread *thread, ust_duration now) 
     return now - STATUS_READ(&thread->home, merged_at) < STATUS_READ(&thread->home, pause);
 }
 
-static void merge(struct scheduler_thread *thread, struct home *into, ust_duration now) {
+/* The pause grows only while sharing does harm. */
+static void merge(struct scheduler_thread *thread, struct home *into, ust_duration now,
+                  bool harmful) {
     ust_duration pause = STATUS_READ(into, pause);
-    bool again = now - STATUS_READ(into, merged_at) < 2 * pause + LONG_HANDLER;
+    bool again = harmful && now - STATUS_READ(into, merged_at) < 2 * pause + LONG_HANDLER;
     if (now - STATUS_READ(into, merged_at) > SHORTEST_PAUSE) /* or it joins others just now */
         pause = again ? MIN(2 * pause, LONGEST_PAUSE) : 0;
     STATUS_WRITE(into, pause, MAX(pause, SHORTEST_PAUSE));
@@ -74,8 +77,10 @@ static void begin_window(struct scheduler_thread *thread, ust_duration now) {
     struct balance *balance = &thread->balance;
     balance->window_began = now;
     balance->work_before = thread_work(thread);
+    balance->sent_before = thread->sent;
     balance->waited = balance->crowded = 0;
-    thread->home.outbox.messages = thread->home.outbox.batches = 0;
+    balance->crossed_before = thread->home.outbox.messages;
+    thread->home.outbox.batches = 0;
 }
 
 void balance_start_over(struct scheduler_thread *thread, ust_duration now) {
@@ -90,8 +95,8 @@ bool balance_close_window(struct scheduler_thread *thread, ust_duration now) {
     float span = (float)(now - balance->window_began);
     float busy = MAX(span - (float)balance->waited, 0);
     float work = (float)MAX(thread_work(thread) - balance->work_before, 1);
-    float crossing =
-        (float)home->outbox.messages * MESSAGE_COST + (float)home->outbox.batches * BATCH_COST;
+    float crossing = (float)(home->outbox.messages - balance->crossed_before) * MESSAGE_COST +
+                     (float)home->outbox.batches * BATCH_COST;
     float heavier = 4 * STATUS_READ(home, unit_cost) + MESSAGE_COST;
     float cost = (busy - crossing) / work;
     if (MIN(cost, balance->earlier_cost) > heavier && balance_is_paused(thread, now))
@@ -103,13 +108,17 @@ bool balance_close_window(struct scheduler_thread *thread, ust_duration now) {
                  (uint32_t)(useful_time(home, busy, work, crossing) / span * FULL_LOAD));
 
     uint32_t lowest = 0;
-    bool poor = useful_with_peers(thread, &lowest) < WORTHWHILE && crossing * 16 >= busy;
+    uint32_t useful = useful_with_peers(thread, &lowest);
+    bool poor = useful < WORTHWHILE && crossing * 16 >= busy;
     balance->poor_windows = poor ? balance->poor_windows + 1 : 0;
     if (!poor)
         balance->merge_into = NULL;
     else if (balance->poor_windows >= POOR_WINDOWS && lowest != home->number)
-        merge(thread, home_at(thread->system, lowest), now);
-    bool saturated = load >= SATURATED && balance->crowded > 0 && !poor;
+        merge(thread, home_at(thread->system, lowest), now, useful < HARMLESS);
+    /* Light messages that are queued already would cost more to move than to handle. */
+    bool only_drains =
+        thread->sent == balance->sent_before && STATUS_READ(home, unit_cost) < MESSAGE_COST;
+    bool saturated = load >= SATURATED && balance->crowded > 0 && !only_drains;
     begin_window(thread, now);
     return saturated;
 }
@@ -154,7 +163,8 @@ static bool heavy_work_waits(const struct scheduler_thread *thread, ust_duration
     ust_duration took = now - round->began;
     uint64_t turns =
         atomic_load_explicit(&thread->turns, memory_order_relaxed) - round->turns_before;
-    uint64_t work = thread_work(thread) - round->work_before;
+    uint64_t work = thread_work(thread) - round->work_before + thread->home.outbox.messages -
+                    round->crossed_before;
     return work && (float)took >= (float)work * HEAVY_COST &&
            (uint64_t)took * waiting >= WORTH_MOVING * MAX(turns, 1);
 }
@@ -177,7 +187,7 @@ void balance_work(struct scheduler_thread *thread, ust_duration now, enum moment
         moment == IN_HANDLER ? now - MAX(thread->round.began, STATUS_READ(home, merged_at)) : 0;
     if (held_up >= LONG_HANDLER)
         share(thread, now, 2 * runnable, true);
-    else if (!balance_is_paused(thread, now) &&
-             (saturated || held_up >= WINDOW || heavy_work_waits(thread, now, competing - 1)))
+    else if (!balance_is_paused(thread, now) && !balance->poor_windows &&
+             (saturated || heavy_work_waits(thread, now, competing - 1)))
         share(thread, now, competing, false);
 }

@@ -32,6 +32,7 @@ static void begin_round(struct scheduler_thread *thread, ust_duration now) {
     round->began = now;
     round->work_before = thread_work(thread);
     round->turns_before = atomic_load_explicit(&thread->turns, memory_order_relaxed);
+    round->crossed_before = thread->home.outbox.messages;
     round->ends_at = round->work_before + round->budget;
 }
 
