@@ -15,7 +15,7 @@ static struct entry entries[MAX_ENTRIES];
 
 /* The text lasts until the second call after this. */
 static const char *describe(const struct entry *entry) {
-    static const char *const kinds[] = {"message", "answer", "stop", "outcome", "down"};
+    static const char *const kinds[] = {"message", "answer", "stop", "outcome", "down", "timer"};
     static const char *const agents[] = {"actor", "pinned actor", "thread"};
     static char texts[2][160];
     static unsigned turn;

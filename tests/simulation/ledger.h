@@ -24,14 +24,16 @@ struct agent {
     bool shares_thread, waits;
     unsigned awaited_by;
     struct agent *watcher;
+    struct entry *timer; /* its latest */
 };
 
 enum entry_kind {
     ENTRY_MESSAGE, /* a send or a request: handled or dead-lettered, once */
     ENTRY_ANSWER,  /* the rest lapse when their receiver ends */
     ENTRY_STOP,
-    ENTRY_OUTCOME, /* of a request; this and the next have no place in the order */
-    ENTRY_DOWN
+    ENTRY_OUTCOME, /* of a request; from here on they have no place in the order */
+    ENTRY_DOWN,
+    ENTRY_TIMER
 };
 
 struct entry {
@@ -42,7 +44,8 @@ struct entry {
     bool open, accepted;
     uint32_t *clock;       /* the sender's, while open */
     uint32_t published_at; /* the first entry that came after it by way of shared memory, or 0 */
-    ust_duration opened_at, deadline;
+    ust_duration opened_at, deadline, period;
+    ust_ticket ticket;
 };
 
 struct ledger {

@@ -1,5 +1,6 @@
-scenarios = static_library('scenarios', 'ledger.c', 'mail.c', 'main.c', 'scenario.c', 'traffic.c',
-  'waits.c', c_args: [strict, '-ftree-vectorize'], include_directories: private_headers, pic: false)
+scenarios = static_library('scenarios', 'ledger.c', 'mail.c', 'main.c', 'scenario.c', 'timers.c',
+  'traffic.c', 'waits.c',
+  c_args: [strict, '-ftree-vectorize'], include_directories: private_headers, pic: false)
 simulation = executable('test-simulation', link_whole: scenarios, dependencies: simulator_dep)
 test('simulation', simulation, args: ['1', '400'], timeout: test_timeout)
 test('simulated-faults', find_program('faults'),

@@ -5,10 +5,11 @@
 #include "base/random.h"
 #include "bench/simulator/simulator.h"
 #include "mail.h"
+#include "timers.h"
 #include "waits.h"
 
 struct traffic traffic;
-static const struct entry *latest_ignored; /* the outcome of a request that can only time out */
+static const struct entry *latest_timeout; /* a timer, or a request that nobody will answer */
 
 unsigned below(uint64_t bound) {
     return (unsigned)((random_next(&traffic.random) >> 32) * bound >> 32);
@@ -74,14 +75,14 @@ static void wait_for_anothers_mail(struct agent *self) {
 
 static void do_extra(struct agent *self, ust_inbox *inbox) {
     struct agent *other = anybody();
-    switch (below(inbox ? 8 : 12)) {
+    switch (below(inbox ? 8 : 15)) {
     case 0:
     case 1:
     case 2:
         mail_ask(self, inbox, other, QUESTION);
         break;
     case 3:
-        latest_ignored = mail_ask(self, inbox, other, IGNORED_QUESTION);
+        latest_timeout = mail_ask(self, inbox, other, IGNORED_QUESTION);
         break;
     case 4:
         for (unsigned count = 1U << below(one_in(8) ? 10 : 5); count--;)
@@ -106,8 +107,15 @@ static void do_extra(struct agent *self, ust_inbox *inbox) {
     case 10:
         wait_for_anothers_mail(self);
         break;
+    case 11:
+    case 12:
+        latest_timeout = timers_start(self);
+        break;
+    case 13:
+        timers_cancel(self);
+        break;
     default:
-        wait_for(self, latest_ignored);
+        wait_for(self, latest_timeout);
     }
 }
 
@@ -157,6 +165,10 @@ void traffic_receive(struct agent *self, const ust_message *message) {
     }
     if (message->type == UST_MSG_DOWN) {
         ledger_receive(self, ledger_entry(message->tag));
+        return;
+    }
+    if (message->type == UST_MSG_TIMER) {
+        timers_receive(self, message);
         return;
     }
     struct header header = mail_read(message);
