@@ -83,6 +83,9 @@ void caches_miss(uintptr_t number, enum access access, const void *site) {
     } else if (!prefetch) {
         stall_until(arrival, site);
     }
+    /* The next core's request has yet to reach this one, so a prompt retry finds the line here. */
+    if (access == ATOMIC)
+        machine.horizon = MAX(machine.horizon, arrival + machine.transfer / 4);
 }
 
 void caches_fence(const void *site) {

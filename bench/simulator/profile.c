@@ -80,6 +80,8 @@ static void print_top(const char *title, int (*order)(const void *, const void *
 }
 
 void sim_print_profile(double operations) {
+    static char whole_line[BUFSIZ]; /* the parent process writes there too */
+    setvbuf(stderr, whole_line, _IOLBF, sizeof whole_line);
     print_top("transfers", by_transfers, operations);
     print_top("stalls", by_stall, operations);
 }
