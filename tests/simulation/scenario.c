@@ -94,6 +94,7 @@ static void begin_phase(struct agent *director, unsigned hops) {
                           .notes_one_in = 1U << below(5),
                           .extras_one_in = 8U << below(6),
                           .one_witness = one_in(4),
+                          .outlasts_waits = one_in(3),
                           .work = one_in(3) ? some_time(200, 8) : 0};
     traffic.phase = phase;
     for (struct plain *plain = plains; plain < plains + PLAIN_THREADS; plain++) {

@@ -122,11 +122,12 @@ static void do_extra(struct agent *self, ust_inbox *inbox) {
 /* The note must reach the witness ahead of those of the token's later holders. */
 static void pass_token(struct agent *self, struct header token) {
     const struct phase *phase = &traffic.phase;
-    if (phase->work)
-        sim_compute(some_time(phase->work, 2));
+    bool free_hop = phase->outlasts_waits && traffic.waiting;
+    if (phase->work || free_hop)
+        sim_compute(some_time(MAX(phase->work, free_hop ? UST_US(10) : 0), 2));
     if (one_in(phase->notes_one_in) && ledger.agents[token.witness].handle.id)
         mail_send(self, &ledger.agents[token.witness], NOTE, (struct header){0});
-    if (token.hops-- && !traffic.closing) {
+    if ((free_hop || token.hops--) && !traffic.closing) {
         unsigned next = token.home + below(phase->circle);
         if (next % traffic.residents == self->index && !one_in(8))
             next = token.home + (next - token.home + 1) % phase->circle;
@@ -134,7 +135,7 @@ static void pass_token(struct agent *self, struct header token) {
         if (!mail_send(self, one_in(phase->strays_one_in) ? anybody() : to, TOKEN, token))
             mail_send(self, any_resident(), TOKEN, token);
     }
-    if (self->kind != PLAIN_THREAD && one_in(phase->extras_one_in))
+    if (self->kind != PLAIN_THREAD && !free_hop && one_in(phase->extras_one_in))
         do_extra(self, NULL);
 }
 

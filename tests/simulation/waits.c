@@ -9,12 +9,10 @@
 enum manner { BLOCK, COMPUTE, FLOOD, MANNERS };
 enum { DENSE_SENDS = 200 };
 
-static uint32_t waiting_on_pool;
-
 static bool may_wait(const struct agent *self, const struct entry *entry) {
     return entry && entry->open && entry->accepted && entry->to != self && !entry->to->waits &&
            entry->to->kind != PLAIN_THREAD && !self->awaited_by && !self->shares_thread &&
-           (self->kind != POOL_ACTOR || waiting_on_pool + 1 < traffic.threads);
+           (self->kind != POOL_ACTOR || traffic.waiting + 1 < traffic.threads);
 }
 
 void wait_for(struct agent *self, const struct entry *entry) {
@@ -22,7 +20,7 @@ void wait_for(struct agent *self, const struct entry *entry) {
         return;
     self->waits = true;
     entry->to->awaited_by++;
-    waiting_on_pool += self->kind == POOL_ACTOR;
+    traffic.waiting += self->kind == POOL_ACTOR;
     enum manner manner = below(MANNERS);
     struct agent *flooded = &ledger.agents[below(traffic.residents)];
     ust_duration began = sim_now();
@@ -37,7 +35,7 @@ void wait_for(struct agent *self, const struct entry *entry) {
         else if (manner == COMPUTE || round > DENSE_SENDS)
             sim_compute(UST_US(1) + waited / 16);
     }
-    waiting_on_pool -= self->kind == POOL_ACTOR;
+    traffic.waiting -= self->kind == POOL_ACTOR;
     entry->to->awaited_by--;
     self->waits = false;
 }
