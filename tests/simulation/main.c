@@ -9,7 +9,7 @@
 
 #include "scenario.h"
 
-enum { CPU_SECONDS = 20 /* for a seed of length 1, which needs a hundredth of one */ };
+enum { CPU_SECONDS = 20 /* for a seed of length 1, which needs a twentieth of one */ };
 
 static unsigned number_from(const char *text) {
     char *end = NULL;

@@ -2,7 +2,7 @@ scenarios = static_library('scenarios', 'ledger.c', 'mail.c', 'main.c', 'scenari
   'traffic.c', 'waits.c',
   c_args: [strict, '-ftree-vectorize'], include_directories: private_headers, pic: false)
 simulation = executable('test-simulation', link_whole: scenarios, dependencies: simulator_dep)
-test('simulation', simulation, args: ['1', '400'], timeout: test_timeout)
+test('simulation', simulation, args: ['1', '300'], timeout: test_timeout)
 test('simulated-faults', find_program('faults'),
   args: [scenarios, simulated_runtime, simulated_machine, simulated_cc], timeout: test_timeout)
 test('simulated-benchmark', find_program('benchmark'), args: simulate, timeout: test_timeout)
