@@ -80,8 +80,9 @@ void caches_miss(uintptr_t number, enum access access, const void *site) {
     if (access == STORE) {
         core->stores_done = MAX(core->stores_done + machine.transfer / STORE_OVERLAP, arrival);
         stall_until(core->stores_done - 2 * machine.transfer, site); /* the buffer is full */
-    } else if (!prefetch) {
-        stall_until(arrival, site);
+    } else {
+        stall_until(prefetch ? MIN(arrival, core->now + machine.transfer / STORE_OVERLAP) : arrival,
+                    site);
     }
     /* The next core's request has yet to reach this one, so a prompt retry finds the line here. */
     if (access == ATOMIC)

@@ -23,7 +23,7 @@ enum {
 
     COST_TRANSFER = 110000, /* between cores that share no cache; 21 ns if they do */
     STREAM_OVERLAP = 10,    /* transfers under way at once, when lines are read in order */
-    STORE_OVERLAP = 32,     /* and when they are written */
+    STORE_OVERLAP = 32,     /* and when they are written or prefetched */
 
     COST_SYSTEM_CALL = 200000,
     COST_YIELD = 490000,

@@ -16,7 +16,7 @@ struct sim_options {
     uint64_t seed;
     unsigned transfer_ns; /* for a cache line to reach another core; 0 is the default */
     unsigned slowdown;    /* of each instruction; 0 is 1 */
-    bool long_pauses; /* a spinning thread looks seldom, which is cheaper to simulate */
+    bool long_pauses;     /* a spinning thread looks seldom, which is cheaper to simulate */
     bool disturb;         /* preempt threads, delay their stores, and overwrite freed memory */
     bool no_membarrier;   /* the kernel refuses it */
     bool profile;

@@ -13,7 +13,7 @@ struct phase {
     unsigned strays_one_in; /* ... but for so many hops */
     unsigned notes_one_in;  /* hops at which the token's witness is sent a note first */
     unsigned extras_one_in;
-    bool one_witness; /* for all tokens */
+    bool one_witness;    /* for all tokens */
     bool outlasts_waits; /* tokens go on while a handler waits, so that no thread falls idle */
     ust_duration work;
 };
@@ -24,7 +24,7 @@ struct traffic {
     unsigned residents; /* the first agents: actors that live until the shutdown */
     struct phase phase;
     unsigned receiving; /* agents that have a token or the like in hand, and may send more */
-    unsigned waiting; /* handlers on the pool: see waits.h */
+    unsigned waiting;   /* handlers on the pool: see waits.h */
     uint64_t random;
     bool closing;
 };
