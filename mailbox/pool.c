@@ -172,18 +172,19 @@ ust_status pool_refill(struct pool_cache *cache, unsigned size_class, enum pool_
     return refill(cache, size_class, limit);
 }
 
-static void return_run(struct pool_cache *cache, struct pool_bin *bin) {
-    if (!bin->run)
-        return;
-    struct block *block = block_of(bin->run);
-    struct pool_cache *owner = block->owner;
-    struct page *page = &block->pages[(uintptr_t)bin->run % HUGE_PAGE / POOL_PAGE];
-    lock_take(&owner->lock);
-    struct list *partial = &owner->partial[page->size_class];
+static struct page *page_of(void *item) {
+    return &block_of(item)->pages[(uintptr_t)item % HUGE_PAGE / POOL_PAGE];
+}
+
+/* Under the lock of the page's owner. */
+static void return_run(struct pool_cache *cache, const struct pool_run *run) {
+    struct block *block = block_of(run->first);
+    struct page *page = page_of(run->first);
+    struct list *partial = &block->owner->partial[page->size_class];
     bool was_reusable = is_reusable(page);
-    bin->run_last->next = page->free;
-    page->free = bin->run;
-    page->used -= bin->run_length;
+    run->last->next = page->free;
+    page->free = run->first;
+    page->used -= run->length;
     if (!was_reusable && is_reusable(page))
         list_append(partial, &page->node);
     if (!page->used) {
@@ -191,12 +192,34 @@ static void return_run(struct pool_cache *cache, struct pool_bin *bin) {
         release_page(block, page);
         pool_refund(cache, POOL_PAGE);
     }
-    lock_release(&owner->lock);
+}
+
+static void return_runs(struct pool_cache *cache) {
+    for (uint32_t i = 0; i < cache->run_count; i++)
+        PREFETCH_TO_WRITE(page_of(cache->runs[i].first));
+    for (uint32_t i = 0; i < cache->run_count;) {
+        struct pool_cache *owner = block_of(cache->runs[i].first)->owner;
+        lock_take(&owner->lock);
+        do
+            return_run(cache, &cache->runs[i++]);
+        while (i < cache->run_count && block_of(cache->runs[i].first)->owner == owner);
+        lock_release(&owner->lock);
+    }
+    cache->run_count = cache->run_bytes = 0;
+}
+
+static void end_run(struct pool_cache *cache, struct pool_bin *bin) {
+    if (!bin->run)
+        return;
+    cache->runs[cache->run_count++] = (struct pool_run){bin->run, bin->run_last, bin->run_length};
+    cache->run_bytes += bin->run_length * (uint32_t)pool_item_size((unsigned)(bin - cache->bins));
     bin->run = NULL;
+    if (cache->run_count == POOL_RUNS || cache->run_bytes >= POOL_PAGE / 2)
+        return_runs(cache);
 }
 
 void pool_start_run(struct pool_cache *cache, struct pool_bin *bin, struct pool_item *item) {
-    return_run(cache, bin);
+    end_run(cache, bin);
     bin->run = bin->run_last = item;
     bin->run_length = 1;
 }
@@ -212,9 +235,10 @@ void pool_cache_flush(struct pool_cache *cache) {
             next = item->next;
             pool_give(cache, item, size_class);
         }
-        return_run(cache, bin);
+        end_run(cache, bin);
         empty_bin(bin, size_class);
     }
+    return_runs(cache);
     report(cache);
 }
 

@@ -23,7 +23,8 @@ enum {
     POOL_BULK = 8 << 10, /* the one size beyond that, for large batches */
     POOL_BULK_CLASS = POOL_LARGEST / POOL_GRAIN,
     POOL_CLASSES = POOL_BULK_CLASS + 1,
-    POOL_PAGE = 32 << 10
+    POOL_PAGE = 32 << 10,
+    POOL_RUNS = 32
 };
 
 struct pool {
@@ -36,11 +37,17 @@ struct pool_item {
     struct pool_item *next;
 };
 
+/* Freed items of one page, on their way back to it. */
+struct pool_run {
+    struct pool_item *first, *last;
+    uint32_t length;
+};
+
 struct pool_bin {
     struct pool_item *free;
     int32_t room; /* how many more `free` may take */
     uint32_t run_length;
-    struct pool_item *run, *run_last; /* freed items of one page, on their way back to it */
+    struct pool_item *run, *run_last; /* the run that is growing */
 };
 
 struct pool_cache {
@@ -48,6 +55,9 @@ struct pool_cache {
     struct pool_bin bins[POOL_CLASSES];
     struct pool *pool;
     int64_t unreported;
+    /* Complete runs, gathered so that one taking of a lock serves several. */
+    struct pool_run runs[POOL_RUNS];
+    uint32_t run_count, run_bytes;
 
     /* Any thread, under `lock`. */
     _Alignas(CACHE_LINE) struct lock lock;

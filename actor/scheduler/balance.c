@@ -27,29 +27,51 @@ bool balance_is_paused(const struct scheduler_thread *thread, ust_duration now) 
     return now - STATUS_READ(&thread->home, merged_at) < STATUS_READ(&thread->home, pause);
 }
 
-/* The pause grows only while sharing does harm. */
-static void merge(struct scheduler_thread *thread, struct home *into, ust_duration now,
-                  bool harmful) {
-    ust_duration pause = STATUS_READ(into, pause);
-    bool again = harmful && now - STATUS_READ(into, merged_at) < 2 * pause + LONG_HANDLER;
-    if (now - STATUS_READ(into, merged_at) > SHORTEST_PAUSE) /* or it joins others just now */
-        pause = again ? MIN(2 * pause, LONGEST_PAUSE) : 0;
-    STATUS_WRITE(into, pause, MAX(pause, SHORTEST_PAUSE));
-    STATUS_WRITE(into, merged_at, now);
+static void set_merge(struct scheduler_thread *thread, struct home *into) {
     thread->balance.merge_into = into;
+    STATUS_WRITE(&thread->home, merging, into != NULL);
 }
 
-/* Forgets who they were. Only ever towards a lower number, so that two do not trade their work. */
-static uint32_t useful_with_peers(struct scheduler_thread *thread, uint32_t *lowest) {
+static void copy_pause(struct home *to, const struct home *from) {
+    if (STATUS_READ(from, merged_at) <= STATUS_READ(to, merged_at))
+        return;
+    STATUS_WRITE(to, pause, STATUS_READ(from, pause));
+    STATUS_WRITE(to, merged_at, STATUS_READ(from, merged_at));
+}
+
+/* The pause goes with the work, and grows only while sharing does harm. */
+static void pause_after_merge(struct home *into, const struct home *from, ust_duration now,
+                              bool harmful) {
+    copy_pause(into, from);
+    ust_duration pause = STATUS_READ(into, pause);
+    ust_duration since = now - STATUS_READ(into, merged_at);
+    if (since >= pause) /* or others have merged just now */
+        pause = harmful && since < 2 * pause + LONG_HANDLER ? MIN(2 * pause, LONGEST_PAUSE) : 0;
+    STATUS_WRITE(into, pause, MAX(pause, SHORTEST_PAUSE));
+    STATUS_WRITE(into, merged_at, now);
+}
+
+/* The busier of two takes the other's work. If they are much alike, the lower number does. */
+static bool outranks(const struct home *home, const struct home *other) {
+    int lead = (int)STATUS_READ(home, load) - (int)STATUS_READ(other, load);
+    return lead > LOAD_GAP || (lead >= -LOAD_GAP && home->number < other->number);
+}
+
+/* Returns what the home and those that it has met in this window do together, and forgets them.
+ * `first` is the one that should take their work. */
+static uint32_t review_peers(struct scheduler_thread *thread, struct home **first) {
     struct outbox *outbox = &thread->home.outbox;
     uint32_t useful = STATUS_READ(&thread->home, useful);
-    *lowest = thread->home.number;
+    *first = &thread->home;
     while (outbox->met_count) {
         uint32_t number = outbox->met[--outbox->met_count];
         outbox->peers[number].met = false;
-        if (useful < WORTHWHILE)
-            useful += STATUS_READ(home_at(thread->system, number), useful);
-        *lowest = MIN(*lowest, number);
+        if (useful >= WORTHWHILE)
+            continue;
+        struct home *peer = home_at(thread->system, number);
+        useful += STATUS_READ(peer, useful);
+        if (!STATUS_READ(peer, merging) && outranks(peer, *first))
+            *first = peer;
     }
     return useful;
 }
@@ -85,7 +107,7 @@ static void begin_window(struct scheduler_thread *thread, ust_duration now) {
 
 void balance_start_over(struct scheduler_thread *thread, ust_duration now) {
     thread->balance.poor_windows = 0;
-    thread->balance.merge_into = NULL;
+    set_merge(thread, NULL);
     begin_window(thread, now);
 }
 
@@ -107,14 +129,13 @@ bool balance_close_window(struct scheduler_thread *thread, ust_duration now) {
     STATUS_WRITE(home, useful,
                  (uint32_t)(useful_time(home, busy, work, crossing) / span * FULL_LOAD));
 
-    uint32_t lowest = 0;
-    uint32_t useful = useful_with_peers(thread, &lowest);
+    struct home *first = NULL;
+    uint32_t useful = review_peers(thread, &first);
     bool poor = useful < WORTHWHILE && crossing * 16 >= busy;
     balance->poor_windows = poor ? balance->poor_windows + 1 : 0;
-    if (!poor)
-        balance->merge_into = NULL;
-    else if (balance->poor_windows >= POOR_WINDOWS && lowest != home->number)
-        merge(thread, home_at(thread->system, lowest), now, useful < HARMLESS);
+    set_merge(thread, balance->poor_windows >= POOR_WINDOWS && first != home ? first : NULL);
+    if (balance->merge_into)
+        pause_after_merge(first, home, now, useful < HARMLESS);
     /* Light messages that are queued already would cost more to move than to handle. */
     bool only_drains =
         thread->sent == balance->sent_before && STATUS_READ(home, unit_cost) < MESSAGE_COST;
@@ -149,6 +170,7 @@ static void share(struct scheduler_thread *thread, ust_duration now, uint32_t co
     if (!to && !(at_any_load && responsive))
         return;
     to = to ? to : probe;
+    copy_pause(to, home);
     if (!load)
         STATUS_WRITE(to, unit_cost, STATUS_READ(home, unit_cost));
     STATUS_WRITE(to, load, FULL_LOAD); /* until it knows better, so that it gets no more */
