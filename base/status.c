@@ -30,6 +30,7 @@ static const struct row {
     ROW(UST_E_NOT_IN_ACTOR, "only a handler of this system may make this call"),
     ROW(UST_E_RESTART_LIMIT, "too many restarts"),
     ROW(UST_E_FAILED, "failed"),
+    ROW(UST_E_DECLINED, "the actor declined to start"),
     ROW(UST_E_NO_DEVICE, "no such device"),
     ROW(UST_E_NO_WORKER, "the worker program is missing or of another release"),
     ROW(UST_E_DEVICE_FAILED, "the device has failed"),

@@ -6,3 +6,4 @@ services_sources = files(
   'pipeline/slot.c',
 )
 subdir('device_pool')
+subdir('patterns')

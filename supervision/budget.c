@@ -16,6 +16,14 @@ bool budget_spend(struct budget *budget, ust_duration now) {
     return true;
 }
 
+void budget_inherit(struct budget *budget, const struct budget *old) {
+    uint64_t old_size = budget_history(old->max_restarts);
+    uint64_t kept = MIN(old->spent, old_size);
+    budget->spent = MIN(kept, budget_history(budget->max_restarts));
+    for (uint64_t i = 0; old_size && i < budget->spent; i++)
+        budget->times[i] = old->times[(old->spent - budget->spent + i) % old_size];
+}
+
 ust_duration budget_backoff(struct budget *budget, uint32_t streak) {
     if (!budget->backoff || !streak)
         return 0;

@@ -27,7 +27,11 @@ static void cancel(const struct supervisor *supervisor, ust_ticket *ticket) {
 }
 
 static bool children_are_independent(const struct supervisor *supervisor) {
-    return supervisor->strategy == UST_ONE_FOR_ONE && supervisor->phase <= SUPERVISOR_UP;
+    return supervisor->settings->strategy == UST_ONE_FOR_ONE && supervisor->phase <= SUPERVISOR_UP;
+}
+
+static bool stops_are_independent(const struct supervisor *supervisor) {
+    return supervisor->settings->parallel_stop || children_are_independent(supervisor);
 }
 
 static bool is_stop(enum child_command command) {
@@ -51,6 +55,13 @@ struct child_record *child_find(const struct supervisor *supervisor, uint64_t id
     return alive && word & ACTOR_SUPERVISED && parent == this_thread->self && record->status.rank
                ? record
                : NULL;
+}
+
+void child_recount(struct supervisor *supervisor, struct child_record *child) {
+    struct child_status *status = &child->status;
+    supervisor->significant -= status->is_counted;
+    status->is_counted = status->significant && !status->stopped && !status->leaving;
+    supervisor->significant += status->is_counted;
 }
 
 /* ---- Commands ---- */
@@ -92,10 +103,10 @@ static void give_command(struct supervisor *supervisor, struct child_record *chi
 
 /* Returns false if the child is to be given no time. */
 static bool allow_time(const struct supervisor *supervisor, struct child_record *child) {
-    if (!child->shutdown_timeout || skips_mail())
+    if (!child->status.shutdown_timeout || skips_mail())
         return false;
-    return child->shutdown_timeout == UST_FOREVER ||
-           ust_after(supervisor->system, child->shutdown_timeout, child->id,
+    return child->status.shutdown_timeout == UST_FOREVER ||
+           ust_after(supervisor->system, child->status.shutdown_timeout, child->id,
                      &child->status.timeout) == UST_OK;
 }
 
@@ -113,6 +124,14 @@ static void stop_child(struct supervisor *supervisor, struct child_record *child
         actor_skip_mail(supervisor->system, child->id);
     unqueue(child);
     give_command(supervisor, child, status->leaving ? COMMAND_RETIRE : COMMAND_HALT);
+}
+
+/* It keeps its place in the queue, so that no start passes it. */
+void child_hasten_stop(struct supervisor *supervisor, struct child_record *child) {
+    const struct child_status *status = &child->status;
+    if (supervisor->settings->stop_failed_first && status->state == CHILD_SUSPENDED &&
+        !status->busy && status->queue == &supervisor->to_stop)
+        give_command(supervisor, child, status->leaving ? COMMAND_RETIRE : COMMAND_HALT);
 }
 
 static void start_child(struct supervisor *supervisor, struct child_record *child) {
@@ -138,20 +157,29 @@ static void start_child(struct supervisor *supervisor, struct child_record *chil
 /* ---- The queues ---- */
 
 void child_queue_stop(struct supervisor *supervisor, struct child_record *child) {
+    child_recount(supervisor, child);
     cancel(supervisor, &child->status.backoff);
     unqueue(child);
     enqueue(&supervisor->to_stop, NULL, child);
     if (supervisor->still_starting == child)
         supervisor->still_starting = NULL;
-    if (children_are_independent(supervisor))
+    if (stops_are_independent(supervisor))
         stop_child(supervisor, child);
+}
+
+void children_resume_stops(struct supervisor *supervisor) {
+    if (stops_are_independent(supervisor))
+        LIST_EACH (child, &supervisor->to_stop, struct child_record, status.queued)
+            stop_child(supervisor, child);
 }
 
 /* A group halts last child first, so the place is nearly always at one end. */
 static void queue_start(struct supervisor *supervisor, struct child_record *child) {
+    if (child->status.stopped)
+        return;
     struct list *queue = &supervisor->to_start;
     struct node *before = NULL;
-    if (supervisor->strategy != UST_ONE_FOR_ONE && queue->last &&
+    if (supervisor->settings->strategy != UST_ONE_FOR_ONE && queue->last &&
         queued_child(queue->last)->status.rank > child->status.rank)
         for (before = queue->first; queued_child(before)->status.rank < child->status.rank;)
             before = before->next;
@@ -170,6 +198,7 @@ void child_adopt(struct supervisor *supervisor, struct child_record *child) {
     child->status.rank = ++supervisor->next_rank;
     list_append(&supervisor->children, &child->status.sibling);
     child->status.leaving = supervisor->phase == SUPERVISOR_RETIRING;
+    child_recount(supervisor, child);
     if (child->status.leaving)
         child_queue_stop(supervisor, child);
     else if (supervisor->phase == SUPERVISOR_UP)
@@ -181,7 +210,7 @@ void children_stop_from(struct supervisor *supervisor, struct child_record *firs
          child = sibling_child(child->status.sibling.next)) {
         struct child_status *status = &child->status;
         status->leaving |= supervisor->phase == SUPERVISOR_RETIRING ||
-                           (child->policy == UST_TEMPORARY && has_run(child));
+                           (child->status.policy == UST_TEMPORARY && has_run(child));
         child_queue_stop(supervisor, child);
     }
 }
@@ -200,7 +229,8 @@ bool children_are_stalled(const struct supervisor *supervisor) {
 /* One that has never run keeps its turn to start, so that it gets its mail. */
 void child_remove(struct supervisor *supervisor, struct child_record *child) {
     child->status.leaving = true;
-    if (has_run(child) || child_is_stopping(supervisor, child) ||
+    child_recount(supervisor, child);
+    if (has_run(child) || child->status.stopped || child_is_stopping(supervisor, child) ||
         supervisor->phase > SUPERVISOR_UP || children_are_stalled(supervisor) ||
         !allow_time(supervisor, child))
         child_queue_stop(supervisor, child);
@@ -231,7 +261,7 @@ bool children_advance(struct supervisor *supervisor) {
         return true;
     }
     child = queued_child(supervisor->to_stop.last);
-    if (child && !children_are_independent(supervisor)) {
+    if (child && !stops_are_independent(supervisor)) {
         supervisor->awaited = child;
         stop_child(supervisor, child);
         return true;
@@ -243,14 +273,41 @@ bool children_advance(struct supervisor *supervisor) {
         supervisor->awaited = child;
         start_child(supervisor, child);
     }
-    return child || supervisor->returning;
+    return child || supervisor->returning ||
+           (supervisor->phase > SUPERVISOR_UP && !list_empty(&supervisor->pending));
 }
 
 static void queue_restart(struct supervisor *supervisor, struct child_record *child) {
     if (!children_are_independent(supervisor))
         queue_start(supervisor, child);
-    else if (!child->status.backoff.system)
+    else if (!child->status.backoff.system && !child->status.stopped)
         start_child(supervisor, child);
+}
+
+void child_keep_stopped(struct supervisor *supervisor, struct child_record *child) {
+    struct child_status *status = &child->status;
+    status->stopped = true;
+    status->on_request = false;
+    status->leaving |= status->policy == UST_TEMPORARY && has_run(child);
+    child_recount(supervisor, child);
+    cancel(supervisor, &status->backoff);
+    supervisor->last_owed = last_wanted(supervisor->last_owed);
+    if (status->queue != &supervisor->to_stop)
+        child_queue_stop(supervisor, child);
+}
+
+/* One that cannot start yet does when it is down, or when the supervisor begins. */
+void child_start_on_request(struct supervisor *supervisor, struct child_record *child) {
+    child->status.stopped = false;
+    child->status.on_request = true;
+    child->status.streak = 0;
+    child_recount(supervisor, child);
+    if (supervisor->phase != SUPERVISOR_UP || child_is_stopping(supervisor, child))
+        return;
+    if (has_run(child))
+        queue_restart(supervisor, child);
+    else
+        queue_start(supervisor, child);
 }
 
 void child_timer_over(struct supervisor *supervisor, struct child_record *child) {
@@ -270,6 +327,16 @@ void child_timer_over(struct supervisor *supervisor, struct child_record *child)
         child_queue_stop(supervisor, child);
 }
 
+static void forget(struct supervisor *supervisor, struct child_record *child) {
+    if (supervisor->last_owed == child)
+        supervisor->last_owed = last_wanted(sibling_child(child->status.sibling.prev));
+    waiters_fail_start(child, UST_E_SHUTDOWN);
+    waiters_note_down(supervisor, child);
+    unqueue(child);
+    list_remove(&supervisor->children, &child->status.sibling);
+    heap_free(&supervisor->system->heap, child);
+}
+
 void child_command_done(struct supervisor *supervisor, struct child_record *child) {
     struct child_status *status = &child->status;
     INVARIANT(status->busy);
@@ -279,20 +346,24 @@ void child_command_done(struct supervisor *supervisor, struct child_record *chil
     if (supervisor->awaited == child)
         supervisor->awaited = NULL;
     if (status->command == COMMAND_RETIRE) {
-        if (supervisor->last_owed == child)
-            supervisor->last_owed = sibling_child(status->sibling.prev);
-        unqueue(child);
-        list_remove(&supervisor->children, &status->sibling);
-        heap_free(&supervisor->system->heap, child);
+        forget(supervisor, child);
         return;
     }
     INVARIANT(supervisor->returning > 0);
     supervisor->returning--;
     if (status->command == COMMAND_HALT)
         status->state = CHILD_DOWN;
-    if (status->queue == &supervisor->to_stop && children_are_independent(supervisor))
-        stop_child(supervisor, child);
-    else if (status->command == COMMAND_HALT && supervisor->phase == SUPERVISOR_UP &&
-             !status->queue)
-        queue_restart(supervisor, child);
+    if (status->queue == &supervisor->to_stop) {
+        if (stops_are_independent(supervisor))
+            stop_child(supervisor, child);
+        else
+            child_hasten_stop(supervisor, child);
+    } else if (status->command == COMMAND_HALT) {
+        waiters_note_down(supervisor, child);
+        if (supervisor->phase == SUPERVISOR_UP && !status->queue)
+            queue_restart(supervisor, child);
+    } else if (status->command == COMMAND_BEGIN) {
+        status->on_request = false;
+        waiters_note_started(supervisor, child);
+    }
 }

@@ -2,10 +2,11 @@
 #include "actor/api/ask.h"
 #include "supervision/supervisor.h"
 
-static ust_child_state state_of(const struct supervisor *supervisor,
-                                const struct child_record *child) {
+ust_child_state child_state(const struct supervisor *supervisor, const struct child_record *child) {
     if (child_is_stopping(supervisor, child))
         return UST_CHILD_STOPPING;
+    if (child->status.stopped)
+        return UST_CHILD_STOPPED;
     bool starting = child->status.busy && child->status.command == COMMAND_BEGIN;
     return starting || child->status.state == CHILD_DOWN ? UST_CHILD_STARTING : UST_CHILD_RUNNING;
 }
@@ -30,7 +31,7 @@ void children_list(const struct supervisor *supervisor, const ust_message *messa
     LIST_EACH (child, &supervisor->children, struct child_record, status.sibling) {
         ust_child_info info = UST_INIT(
             ust_child_info, .actor = actor_handle(system, child->id),
-            .state = state_of(supervisor, child), .restart_policy = child->policy,
+            .state = child_state(supervisor, child), .restart_policy = child->status.policy,
             .last_reason = child->status.last_reason, .is_supervisor = child->is_supervisor,
             .restarts = shared_at(system, child->id)->restarts);
         /* Its monitors hear of a death before its parent does. Last, since the slot may be

@@ -1,5 +1,5 @@
 supervision_sources = files(
-  'budget.c',
-  'children.c', 'listing.c',
-  'supervisor.c',
+  'budget.c', 'settings.c',
+  'waiters.c', 'children.c', 'listing.c', 'requests.c',
+  'supervisor.c', 'calls.c',
 )

@@ -1,10 +1,9 @@
 /* A supervisor's own life, and what it makes of its children's ends. */
 #include "supervision/supervisor.h"
 
-#include "actor/api/spawn.h"
 #include "actor/core/registry.h"
 #include "actor/lifecycle/life.h"
-#include "base/random.h"
+#include "base/clock.h"
 
 static void stop_all(struct supervisor *supervisor, enum supervisor_phase phase) {
     supervisor->phase = phase;
@@ -15,7 +14,7 @@ static void stop_all(struct supervisor *supervisor, enum supervisor_phase phase)
 
 /* Children that have never run may hold accepted mail, so they are started first. */
 static void stop_in_order(struct supervisor *supervisor, enum supervisor_phase phase) {
-    struct child_record *last = sibling_child(supervisor->children.last);
+    struct child_record *last = last_wanted(sibling_child(supervisor->children.last));
     if (is_finishing(supervisor)) {
         supervisor->next_phase = phase;
     } else if (supervisor->phase == SUPERVISOR_UP && last && !has_run(last)) {
@@ -73,7 +72,8 @@ static void begin(struct supervisor *supervisor) {
     INVARIANT(supervisor->phase == SUPERVISOR_DOWN);
     set_down(supervisor, false);
     supervisor->reason = UST_E_SHUTDOWN;
-    supervisor->budget.spent = 0;
+    supervisor->settings->budget.spent = 0;
+    supervisor->settings->budget.burst_ends = 0;
     child_end_skipping(supervisor->system, child_own_record());
     children_start(supervisor);
     if (supervisor->stop_pending) {
@@ -96,25 +96,30 @@ static void on_command(struct supervisor *supervisor, enum child_command command
 
 static void restart(struct supervisor *supervisor, struct child_record *child, bool forgiven) {
     struct child_status *status = &child->status;
-    struct budget *budget = &supervisor->budget;
+    struct budget *budget = &supervisor->settings->budget;
     ust_duration now = clock_now();
     if (forgiven)
         budget->spent = 0;
     if (forgiven || now - status->started_at >= budget->max_backoff)
         status->streak = 0;
-    if (!forgiven && !budget_spend(budget, now)) {
+    bool in_burst = child->resumable && now < budget->burst_ends;
+    if (!forgiven && !in_burst && !budget_spend(budget, now)) {
         registry_log(supervisor->system, log_time(supervisor), UST_LOG_ERROR, this_thread->self,
                      "gives up", UST_E_RESTART_LIMIT);
         fail(supervisor, UST_E_RESTART_LIMIT);
         return;
     }
-    if (supervisor->strategy == UST_ONE_FOR_ONE)
+    if (supervisor->settings->strategy == UST_ONE_FOR_ONE)
         child_queue_stop(supervisor, child);
-    else if (supervisor->strategy == UST_ONE_FOR_ALL)
+    else if (supervisor->settings->strategy == UST_ONE_FOR_ALL)
         children_stop_from(supervisor, sibling_child(supervisor->children.first));
     else
         children_stop_from(supervisor, child);
+    if (in_burst)
+        return;
     ust_duration delay = budget_backoff(budget, status->streak);
+    if (budget->burst_window && child->resumable)
+        budget->burst_ends = clock_add(clock_add(now, delay), budget->burst_window);
     status->streak += !forgiven && status->streak < UINT32_MAX;
     if (delay) /* without the memory for a timer, it restarts at once */
         (void)ust_after(supervisor->system, delay, child->id, &status->backoff);
@@ -126,56 +131,62 @@ static ust_verdict ask_decider(const struct supervisor *supervisor,
                                const struct child_record *child, ust_status reason) {
     uint64_t self = this_thread->self;
     this_thread->self = 0;
-    ust_verdict verdict = supervisor->decide(supervisor->context,
-                                             actor_handle(supervisor->system, child->id), reason);
+    ust_verdict verdict = supervisor->settings->decide(
+        supervisor->settings->context, actor_handle(supervisor->system, child->id), reason);
     this_thread->self = self;
     return verdict;
+}
+
+/* A system actor has said why already. */
+static void log_failure(const struct supervisor *supervisor, const struct child_record *child,
+                        ust_status reason) {
+    if (!child->is_system_actor && !supervisor->is_quiet)
+        registry_log(supervisor->system, log_time(supervisor), UST_LOG_WARNING, child->id, "failed",
+                     reason);
 }
 
 static ust_verdict choose_verdict(const struct supervisor *supervisor,
                                   const struct child_record *child, ust_status reason) {
     ust_verdict verdict = UST_VERDICT_RESTART;
     if (reason_is_failure(reason)) {
-        /* A system actor has said why already. */
-        if (!child->is_system_actor && !supervisor->is_quiet)
-            registry_log(supervisor->system, log_time(supervisor), UST_LOG_WARNING, child->id,
-                         "failed", reason);
-        if (supervisor->decide)
+        log_failure(supervisor, child, reason);
+        if (supervisor->settings->decide)
             verdict = ask_decider(supervisor, child, reason);
     }
     if (verdict == UST_VERDICT_ESCALATE ||
         (verdict == UST_VERDICT_RESUME && child->resumable && reason_is_failure(reason)))
         return verdict;
-    if (child->policy == UST_TEMPORARY ||
-        (child->policy == UST_TRANSIENT && !reason_is_failure(reason)))
+    if (child->status.policy == UST_TEMPORARY ||
+        (child->status.policy == UST_TRANSIENT && !reason_is_failure(reason)))
         return UST_VERDICT_STOP;
     return verdict == UST_VERDICT_STOP || verdict == UST_VERDICT_FORGIVE ? verdict
                                                                          : UST_VERDICT_RESTART;
 }
 
-static void on_report(struct supervisor *supervisor, struct child_record *child,
-                      ust_status reason) {
-    INVARIANT(child->status.state == CHILD_UP);
-    child->status.last_reason = reason;
-    if (reason_is_failure(reason))
-        atomic_store_explicit(&shared_at(supervisor->system, child->id)->last_failure, reason,
-                              memory_order_relaxed);
-    child->status.state = CHILD_SUSPENDED;
+/* The child has ended of its own accord, and is not to be restarted. */
+static void let_leave(struct supervisor *supervisor, struct child_record *child) {
+    ust_auto_shutdown rule = supervisor->settings->auto_shutdown;
+    bool was_significant = child->status.is_counted;
+    child->status.leaving = true;
+    child_queue_stop(supervisor, child);
+    if (was_significant && supervisor->phase == SUPERVISOR_UP && !is_finishing(supervisor) &&
+        (rule == UST_SHUTDOWN_ON_ANY || (rule == UST_SHUTDOWN_ON_ALL && !supervisor->significant)))
+        on_stop_request(supervisor, UST_E_SHUTDOWN);
+}
+
+static void judge(struct supervisor *supervisor, struct child_record *child, ust_status reason) {
     if (child_is_stopping(supervisor, child)) {
         /* It is being halted anyway, but one that has finished its work must not come back. */
-        if (child->policy == UST_TRANSIENT && !reason_is_failure(reason) &&
-            !child->status.leaving) {
-            child->status.leaving = true;
-            child_queue_stop(supervisor, child);
-        }
+        if (child->status.policy == UST_TRANSIENT && !reason_is_failure(reason) &&
+            !child->status.leaving && !child->status.stopped)
+            let_leave(supervisor, child);
         return;
     }
     ust_verdict verdict = choose_verdict(supervisor, child, reason);
     if (verdict == UST_VERDICT_RESUME) {
         child_queue_resume(supervisor, child);
     } else if (verdict == UST_VERDICT_STOP) {
-        child->status.leaving = true;
-        child_queue_stop(supervisor, child);
+        let_leave(supervisor, child);
     } else if (verdict == UST_VERDICT_ESCALATE) {
         fail(supervisor, reason);
     } else {
@@ -183,6 +194,42 @@ static void on_report(struct supervisor *supervisor, struct child_record *child,
             give_up_starts(supervisor);
         restart(supervisor, child, verdict == UST_VERDICT_FORGIVE);
     }
+}
+
+static void on_report(struct supervisor *supervisor, struct child_record *child,
+                      ust_status reason) {
+    struct child_status *status = &child->status;
+    INVARIANT(status->state == CHILD_UP);
+    bool in_start = status->busy && status->command == COMMAND_BEGIN;
+    bool declined = in_start && reason == UST_E_DECLINED && !child->is_system_actor;
+    status->last_reason = reason;
+    if (reason_is_failure(reason) && !declined)
+        atomic_store_explicit(&shared_at(supervisor->system, child->id)->last_failure, reason,
+                              memory_order_relaxed);
+    status->state = CHILD_SUSPENDED;
+    /* One that is being stopped has another start to come, which is the one that they wait for. */
+    bool settles = in_start && !child_is_stopping(supervisor, child);
+    if (settles || declined)
+        waiters_fail_start(child, reason ? reason : UST_E_DECLINED);
+    if (declined || (settles && status->on_request)) {
+        if (reason_is_failure(reason) && !declined)
+            log_failure(supervisor, child, reason);
+        child_keep_stopped(supervisor, child);
+    } else {
+        judge(supervisor, child, reason);
+    }
+    child_hasten_stop(supervisor, child);
+}
+
+static void on_configure(struct supervisor *supervisor) {
+    void *taken = NULL;
+    if (ust_take(supervisor->system, &taken))
+        return;
+    struct settings *settings = taken;
+    budget_inherit(&settings->budget, &supervisor->settings->budget);
+    settings_free(supervisor->settings);
+    supervisor->settings = settings;
+    children_resume_stops(supervisor);
 }
 
 static void on_remove(struct supervisor *supervisor, uint64_t id) {
@@ -216,7 +263,8 @@ static ust_status advance(struct supervisor *supervisor) {
     return UST_OK;
 }
 
-static ust_status receive(ust_system *system, void *state, const ust_message *message) {
+ust_status supervisor_receive(ust_system *system, void *state, const ust_message *message) {
+    (void)system;
     struct supervisor *supervisor = state;
     struct child_record *record = (struct child_record *)message->data;
     switch (message->type) {
@@ -241,6 +289,9 @@ static ust_status receive(ust_system *system, void *state, const ust_message *me
     case MSG_REMOVE:
         on_remove(supervisor, message->tag);
         break;
+    case MSG_CONFIGURE:
+        on_configure(supervisor);
+        break;
     case MSG_ANSWER_NOW:
         answer_parent(supervisor);
         break;
@@ -254,91 +305,15 @@ static ust_status receive(ust_system *system, void *state, const ust_message *me
     default:
         if (message->request.system && message->type == UST_ASK_CHILDREN)
             children_list(supervisor, message);
-        else if (message->request.system)
-            ust_reply(system, message->request, UST_E_INVALID, NULL, 0);
+        else
+            child_request(supervisor, message);
     }
     return advance(supervisor);
 }
 
-static void release(void *state) {
+void supervisor_release(void *state) {
     struct supervisor *supervisor = state;
     INVARIANT(list_empty(&supervisor->children));
+    settings_free(supervisor->settings);
     heap_free(&supervisor->system->heap, supervisor);
-}
-
-static ust_status check(const ust_supervisor_options *options) {
-    if ((unsigned)options->strategy > UST_REST_FOR_ONE)
-        return refuse(UST_E_INVALID, "strategy is not a ust_strategy");
-    if (options->max_restarts < UST_NONE)
-        return refuse(UST_E_INVALID, "max_restarts is negative");
-    if (options->max_restarts > UST_MAX_RESTARTS && options->max_restarts != UST_UNLIMITED)
-        return refuse(UST_E_LIMIT, "max_restarts is above UST_MAX_RESTARTS");
-    if (options->period < 0)
-        return refuse(UST_E_INVALID, "period is negative");
-    if (options->backoff < UST_NONE || options->max_backoff < 0)
-        return refuse(UST_E_INVALID, "backoff or max_backoff is negative");
-    if (CHECK_DURATION(options, period) || CHECK_DURATION(options, backoff) ||
-        CHECK_DURATION(options, max_backoff))
-        return UST_E_INVALID;
-    if (options->max_backoff && options->backoff > options->max_backoff)
-        return refuse(UST_E_INVALID, "backoff is above max_backoff");
-    return UST_OK;
-}
-
-ust_status supervisor_spawn(ust_system *system, const ust_supervisor_options *options, bool quiet,
-                            ust_actor *handle) {
-    ust_status status = check(options);
-    if (status)
-        return status;
-    int32_t max_restarts = (int32_t)option_or(options->max_restarts, 3);
-    struct supervisor *supervisor = heap_alloc(
-        &system->heap, sizeof *supervisor + budget_history(max_restarts) * sizeof(ust_duration));
-    if (!supervisor)
-        return UST_E_NO_MEMORY;
-    *supervisor = (struct supervisor){
-        .system = system,
-        .strategy = options->strategy,
-        .decide = options->decide,
-        .context = options->context,
-        .is_quiet = quiet,
-        .budget = {.max_restarts = max_restarts,
-                   .period = option_or(options->period, UST_SECONDS(60)),
-                   .backoff = option_or(options->backoff, 0),
-                   .max_backoff =
-                       option_or(options->max_backoff, MAX(options->backoff, UST_SECONDS(30))),
-                   .random = random_identity(supervisor),
-                   .times = (ust_duration *)(supervisor + 1)},
-        .phase = options->supervisor.system ? SUPERVISOR_DOWN : SUPERVISOR_UP,
-        .reason = UST_E_SHUTDOWN};
-    ust_actor_options actor = UST_INIT(
-        ust_actor_options, .receive = receive, .state = supervisor, .release = release,
-        .name = options->name, .supervisor = options->supervisor,
-        .restart_policy = options->restart_policy,
-        .shutdown_timeout = options->shutdown_timeout ? options->shutdown_timeout : UST_FOREVER);
-    status = actor_spawn(system, &actor, ACTOR_SYSTEM | ACTOR_SUPERVISOR, handle);
-    if (status)
-        release(supervisor);
-    return status;
-}
-
-ust_status ust_supervisor_spawn(ust_system *system, const ust_supervisor_options *options,
-                                ust_actor *supervisor) {
-    ust_supervisor_options read;
-    ust_status status = system ? options_read(&read, sizeof read, options) : refuse_null_system();
-    return status ? status : supervisor_spawn(system, &read, false, supervisor);
-}
-
-ust_status ust_supervisor_remove(ust_system *system, ust_actor supervisor, ust_actor child) {
-    uint64_t word = 0;
-    ust_status status = actor_check(system, supervisor, &word);
-    if (!status && !(word & ACTOR_SUPERVISOR))
-        status = refuse(UST_E_INVALID, "supervisor names an actor that is not a supervisor");
-    if (!status)
-        status = actor_check(system, child, &word);
-    if (status)
-        return status;
-    if (!(word & ACTOR_SUPERVISED) ||
-        atomic_load(&shared_at(system, child.id)->parent) != supervisor.id)
-        return refuse(UST_E_NOT_FOUND, "the actor is not a child of this supervisor");
-    return control_post(system, supervisor.id, MSG_REMOVE, child.id, UST_OK);
 }

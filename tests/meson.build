@@ -10,6 +10,7 @@ subdir('base')
 subdir('mailbox')
 subdir('actor')
 subdir('supervision')
+subdir('patterns')
 foreach name, suite : core_tests
   test(name,
     executable('test-' + name, suite['sources'], c_args: suite.get('c_args', []),

@@ -5,6 +5,7 @@
 
 #include "actor/core/registry.h"
 #include "actor/lifecycle/child.h"
+#include "actor/lifecycle/deferral.h"
 #include "actor/lifecycle/life.h"
 #include "actor/run/threads.h"
 #include "actor/scheduler/pinned.h"
@@ -29,8 +30,14 @@ static ust_status check(const ust_system *system, const ust_actor_options *optio
         return refuse(UST_E_INVALID, "restart_policy is not a ust_restart");
     if (options->shutdown_timeout < UST_NONE)
         return refuse(UST_E_INVALID, "shutdown_timeout is negative");
-    if (CHECK_DURATION(options, shutdown_timeout))
+    if (options->drain_timeout < UST_NONE)
+        return refuse(UST_E_INVALID, "drain_timeout is negative");
+    if (CHECK_DURATION(options, shutdown_timeout) || CHECK_DURATION(options, drain_timeout))
         return UST_E_INVALID;
+    if ((options->stopped || options->significant) && !options->supervisor.system)
+        return refuse(UST_E_INVALID, "stopped and significant are for a supervisor's children");
+    if (options->significant && options->restart_policy == UST_PERMANENT)
+        return refuse(UST_E_INVALID, "a permanent child cannot be significant");
     if (options->pinned && options->pinned_with.system)
         return refuse(UST_E_INVALID, "pinned and pinned_with exclude each other");
     if ((options->link || options->monitor) && !thread_in_actor(system))
@@ -54,19 +61,23 @@ static struct actor_private *create_record(ust_system *system, const ust_actor_o
     struct child_record *record = heap_alloc(&system->heap, sizeof *record + state_size);
     if (!record)
         return NULL;
-    *record = (struct child_record){.parent = options->supervisor.id,
-                                    .receive = options->receive,
-                                    .start = options->start,
-                                    .restart = options->restart,
-                                    .stop = options->stop,
-                                    .shutdown_timeout =
-                                        option_or(options->shutdown_timeout, UST_SECONDS(5)),
-                                    .state_size = state_size,
-                                    .policy = options->restart_policy,
-                                    .is_system_actor = roles & ACTOR_SYSTEM,
-                                    .is_supervisor = roles & ACTOR_SUPERVISOR,
-                                    .reason = UST_E_SHUTDOWN,
-                                    .priv = {.record = record}};
+    *record =
+        (struct child_record){.parent = options->supervisor.id,
+                              .receive = options->receive,
+                              .start = options->start,
+                              .restart = options->restart,
+                              .stop = options->stop,
+                              .state_size = state_size,
+                              .can_restart = options->restart_policy != UST_TEMPORARY,
+                              .is_system_actor = roles & ACTOR_SYSTEM,
+                              .is_supervisor = roles & ACTOR_SUPERVISOR,
+                              .reason = UST_E_SHUTDOWN,
+                              .priv = {.record = record},
+                              .status = {.shutdown_timeout = option_or(options->shutdown_timeout,
+                                                                       DEFAULT_SHUTDOWN_TIMEOUT),
+                                         .policy = options->restart_policy,
+                                         .stopped = options->stopped,
+                                         .significant = options->significant}};
     if (state_size)
         copy_state(record->initial_state, options);
     return &record->priv;
@@ -79,7 +90,7 @@ static ust_status allocate(ust_system *system, const ust_actor_options *options,
             return UST_E_NO_MEMORY;
         copy_state(arguments->state, options);
     }
-    if (!options->supervisor.system && !options->release)
+    if (!options->supervisor.system && !options->release && options->drain_timeout <= 0)
         return UST_OK;
     arguments->priv = options->supervisor.system
                           ? create_record(system, options, roles)
@@ -87,6 +98,12 @@ static ust_status allocate(ust_system *system, const ust_actor_options *options,
     if (!arguments->priv)
         return UST_E_NO_MEMORY;
     arguments->priv->release = options->release;
+    if (options->drain_timeout > 0) {
+        struct deferral *deferral = heap_zalloc(&system->heap, sizeof *deferral);
+        if (!(arguments->priv->deferral = deferral))
+            return UST_E_NO_MEMORY;
+        deferral->drain_timeout = options->drain_timeout;
+    }
     return UST_OK;
 }
 
@@ -94,6 +111,8 @@ static void free_arguments(ust_system *system, const ust_actor_options *options,
                            struct start_arguments *arguments) {
     if (options->state_size)
         heap_free(&system->heap, arguments->state);
+    if (arguments->priv && arguments->priv->deferral)
+        heap_free(&system->heap, arguments->priv->deferral);
     if (arguments->priv)
         heap_free(&system->heap,
                   arguments->priv->record ? (void *)arguments->priv->record : arguments->priv);
@@ -110,8 +129,9 @@ static ust_status describe(ust_system *system, const ust_actor_options *options,
         status = pinned_join(system, options->pinned_with, &home);
     struct actor_shared *shared = shared_at(system, id);
     uint32_t flags = roles | home << ACTOR_HOME_SHIFT | (options->trap_exits ? ACTOR_TRAPS : 0) |
-                     (options->name ? ACTOR_NAMED : 0);
-    if (options->capacity || system->options.count_mail) {
+                     (options->name ? ACTOR_NAMED : 0) |
+                     (options->drain_timeout > 0 ? ACTOR_DEFERS : 0);
+    if (options->capacity || system->options.count_mail || roles & ACTOR_COUNTS_CURRENT) {
         flags |= ACTOR_BOUNDED;
         atomic_store(&shared->capacity, options->capacity ? options->capacity : CAPACITY_UNLIMITED);
     }

@@ -1,4 +1,5 @@
-/* The calls with which a handler makes a ticket, or cancels one. */
+/* The calls with which a handler makes a ticket, awaits one or cancels one. */
+#include "actor/lifecycle/deferral.h"
 #include "actor/ticket/monitor.h"
 #include "base/clock.h"
 
@@ -50,6 +51,13 @@ ust_status ust_monitor(ust_system *system, ust_actor actor, uint64_t tag, ust_ti
     return status ? status : watch_death(&owner, actor, tag, ticket);
 }
 
+ust_status ust_monitor_incarnation(ust_system *system, ust_actor actor, uint64_t tag,
+                                   ust_ticket *ticket) {
+    struct ticket_owner owner;
+    ust_status status = caller_as_owner(system, &owner);
+    return status ? status : watch_incarnation(&owner, actor, tag, ticket);
+}
+
 ust_status ust_watch_room(ust_system *system, ust_actor actor, uint64_t tag, ust_ticket *ticket) {
     struct ticket_owner owner;
     ust_status status = caller_as_owner(system, &owner);
@@ -59,5 +67,24 @@ ust_status ust_watch_room(ust_system *system, ust_actor actor, uint64_t tag, ust
 ust_status ust_cancel(ust_system *system, ust_ticket ticket) {
     struct ticket_owner owner;
     ust_status status = caller_as_owner(system, &owner);
-    return status ? status : ticket_cancel(&owner, ticket);
+    if (!status)
+        status = ticket_cancel(&owner, ticket);
+    if (!status && UNLIKELY(actor_life(this_thread->actor) == LIFE_AWAITING))
+        deferral_check_awaited(this_thread);
+    return status;
+}
+
+ust_status ust_await(ust_system *system, ust_ticket ticket) {
+    struct ticket_owner owner;
+    ust_status status = caller_as_owner(system, &owner);
+    if (!status)
+        status = handle_check(system, &system->tickets, ticket.system, ticket.id);
+    if (status)
+        return status;
+    uint64_t actual = atomic_load(&ticket_at(system, ticket.id)->owner);
+    if (!ticket_is_live(system, ticket.id))
+        return refuse_plainly(UST_E_STALE);
+    if (actual != owner.id)
+        return refuse(UST_E_INVALID, "the ticket is another actor's");
+    return deferral_await(this_thread, ticket.id);
 }

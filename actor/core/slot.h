@@ -51,7 +51,8 @@ enum { FIRST_PINNED_HOME = UST_MAX_THREADS, HOME_OF_INBOX = 0x7fff };
 enum {
     MSG_START = UST_MSG_RESERVED + 0x8000,
     MSG_STOP,      /* the reason is in `status` */
-    MSG_SKIP_MAIL, /* to a system actor: ACTOR_SKIPS_MAIL is set */
+    MSG_SKIP_MAIL, /* to an actor that may be waiting: ACTOR_SKIPS_MAIL is set */
+    MSG_SPENT,     /* what is left in its queue of a message that has been awaited */
     MSG_ADOPT,     /* the four of lifecycle/child.h, with the record in `data` */
     MSG_COMMAND,
     MSG_DONE,

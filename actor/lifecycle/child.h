@@ -24,13 +24,18 @@ enum child_command {
     COMMAND_RETIRE         /* die; the parent frees the child record when this is done */
 };
 
-/* The parent's own notes on the child, here so that adopting it cannot fail. */
+#define DEFAULT_SHUTDOWN_TIMEOUT UST_SECONDS(5)
+
+/* The parent's own notes on the child, here so that adopting it cannot fail. The spawner fills in
+ * what the options say. */
 struct child_status {
     struct node sibling, queued, pending;
     struct list *queue; /* the one that `queued` is in, or NULL */
     uint64_t rank;
     ust_ticket backoff, timeout; /* never both; the tag of each is the child's id */
-    ust_duration started_at;
+    ust_duration started_at, shutdown_timeout;
+    struct waiter *waiters;
+    ust_restart policy;
     ust_status last_reason;
     uint32_t streak;            /* restarts in a row, for the backoff */
     enum child_command command; /* the latest given */
@@ -38,6 +43,9 @@ struct child_status {
     bool busy;           /* with that command */
     bool told_to_answer; /* at once */
     bool leaving;
+    bool stopped;    /* it is kept, and started only on request */
+    bool on_request; /* its coming start is such a one */
+    bool significant, is_counted;
 };
 
 struct child_record {
@@ -47,9 +55,8 @@ struct child_record {
     ust_status (*start)(ust_system *system, void *state);
     ust_status (*restart)(ust_system *system, void *state, ust_status reason);
     void (*stop)(ust_system *system, void *state, ust_status reason);
-    ust_duration shutdown_timeout;
     size_t state_size; /* of `initial_state`, which only a restart needs */
-    ust_restart policy;
+    bool can_restart;  /* it was not spawned as temporary */
     bool is_system_actor, is_supervisor;
 
     /* The child. */

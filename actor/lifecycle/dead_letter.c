@@ -3,15 +3,28 @@
 #include "actor/lifecycle/life.h"
 #include "actor/ticket/monitor.h"
 
-static void call_hook(ust_system *system, struct message *message) {
-    ust_message view = message_view(system, message);
+void dead_letter_report(ust_system *system, ust_actor to, const ust_message *message) {
+    if (!system->options.dead_letter)
+        return;
     struct scheduler_thread *thread = thread_of(system);
     uint64_t self = thread ? thread->self : 0;
     if (thread) /* the hook is no part of the actor whose turn this is */
         thread->self = 0;
-    system->options.dead_letter(system->options.context, actor_handle(system, message->to), &view);
+    system->options.dead_letter(system->options.context, to, message);
     if (thread)
         thread->self = self;
+}
+
+void message_conclude(ust_system *system, const ust_message *message, ust_status status) {
+    if (message->request.system)
+        ust_reply(system, message->request, status, NULL, 0);
+    else if (status)
+        dead_letter_report(system, ust_self(system), message);
+}
+
+static void call_hook(ust_system *system, struct message *message) {
+    ust_message view = message_view(system, message);
+    dead_letter_report(system, actor_handle(system, message->to), &view);
 }
 
 void dead_letter(ust_system *system, uint32_t index, struct message *message) {

@@ -5,6 +5,7 @@
 
 #include "actor/core/registry.h"
 #include "actor/lifecycle/child.h"
+#include "actor/lifecycle/deferral.h"
 #include "actor/lifecycle/link.h"
 #include "actor/scheduler/pinned.h"
 #include "actor/ticket/monitor.h"
@@ -49,6 +50,11 @@ static void release_tickets(struct scheduler_thread *thread) {
         ticket_release_all(thread->system, &thread->actor->priv->tickets);
 }
 
+static void stop_deferring(struct scheduler_thread *thread) {
+    if (UNLIKELY(thread->actor->priv && thread->actor->priv->deferral))
+        deferral_abandon(thread);
+}
+
 /* To LIFE_WAITING. */
 static void end_incarnation(struct scheduler_thread *thread, ust_status reason) {
     struct actor *actor = thread->actor;
@@ -62,8 +68,9 @@ static void end_incarnation(struct scheduler_thread *thread, ust_status reason) 
         trace_after(thread, before);
         release_tickets(thread);
     }
+    stop_deferring(thread);
     if (current_word(thread) & ACTOR_WATCHED)
-        watch_fail_owed_replies(thread->system, thread->self);
+        watch_notify_end(thread->system, thread->self, reason);
     if (actor->priv)
         message_queue_prepend_all(&actor->priv->replay, &actor->priv->stash);
     actor_set_life(actor, LIFE_WAITING);
@@ -81,6 +88,8 @@ static void die(struct scheduler_thread *thread, ust_status reason) {
     if (priv) {
         for (struct message *message; (message = message_queue_shift(&priv->replay));)
             dead_letter(system, id_index(id), message);
+        if (priv->deferral)
+            heap_free(&system->heap, priv->deferral);
         if (priv->release)
             priv->release(actor->state);
         if (!record)
@@ -99,6 +108,7 @@ static void die(struct scheduler_thread *thread, ust_status reason) {
 void actor_end(struct scheduler_thread *thread, ust_status reason, enum ending ending) {
     struct actor *actor = thread->actor;
     struct child_record *record = actor->priv ? actor->priv->record : NULL;
+    stop_deferring(thread);
     INVARIANT(actor_life(actor) == LIFE_RUNNING);
     if (reason == UST_EXIT)
         reason = UST_OK;
@@ -107,7 +117,8 @@ void actor_end(struct scheduler_thread *thread, ust_status reason, enum ending e
     /* A system actor that is no supervisor keeps deadlines, so it must not block. */
     bool must_not_block =
         (current_word(thread) & (ACTOR_SYSTEM | ACTOR_SUPERVISOR)) == ACTOR_SYSTEM;
-    if (!record && reason_is_failure(reason) && ending != END_ON_REQUEST)
+    bool declined = ending == END_IN_START && reason == UST_E_DECLINED;
+    if (!record && reason_is_failure(reason) && ending != END_ON_REQUEST && !declined)
         registry_log(thread->system, must_not_block ? LOG_LATER : LOG_NOW, UST_LOG_WARNING,
                      thread->self, "failed", reason);
     if (!record || record->is_system_actor) {
@@ -154,7 +165,7 @@ void actor_start(struct scheduler_thread *thread, struct message *start) {
 static void begin_incarnation(struct scheduler_thread *thread, struct child_record *record) {
     struct actor *actor = thread->actor;
     bool again = record->has_begun;
-    INVARIANT(actor_life(actor) == LIFE_WAITING && !(again && record->policy == UST_TEMPORARY));
+    INVARIANT(actor_life(actor) == LIFE_WAITING && (!again || record->can_restart));
     record->has_begun = true;
     record->priv.restarts += again;
     child_end_skipping(thread->system, record);
@@ -200,8 +211,8 @@ void actor_run_command(struct scheduler_thread *thread, struct child_record *rec
 void actor_skip_mail(ust_system *system, uint64_t id) {
     if (!actor_mark(system, id, ACTOR_SKIPS_MAIL))
         return;
-    /* Without the memory for this, a system actor still sees the flag at its next step. */
-    if (actor_word(system, id) & ACTOR_SYSTEM)
+    /* Without the memory for this, an actor that waits still sees the flag at its next step. */
+    if (actor_word(system, id) & (ACTOR_SYSTEM | ACTOR_DEFERS))
         (void)control_post(system, id, MSG_SKIP_MAIL, 0, UST_OK);
     system_each_thread(system, thread_alert);
 }

@@ -36,7 +36,8 @@ static void fire(ust_system *system, uint64_t actor, struct list *list, ust_stat
         ticket->watch_list = NULL;
         struct envelope *envelope = ticket_try_fire(system, ticket_id(system, ticket));
         if (envelope) {
-            envelope->status = status;
+            bool unanswered = envelope->header.type == UST_MSG_REPLY;
+            envelope->status = unanswered ? UST_E_DEAD : status;
             ticket->has_turn = list == &shared->room_watches;
             message_queue_append(&envelopes, &envelope->header);
             most--;
@@ -96,13 +97,13 @@ void request_handled(ust_system *system, uint64_t actor, uint64_t request, ust_s
         watch_owed_reply(system, actor, request);
 }
 
-void watch_fail_owed_replies(ust_system *system, uint64_t actor) {
-    fire(system, actor, &shared_at(system, actor)->owed_replies, UST_E_DEAD, SIZE_MAX);
+void watch_notify_end(ust_system *system, uint64_t actor, ust_status reason) {
+    fire(system, actor, &shared_at(system, actor)->owed_replies, reason, SIZE_MAX);
 }
 
 void watch_notify_death(ust_system *system, uint64_t actor, ust_status reason) {
     struct actor_shared *shared = shared_at(system, actor);
-    watch_fail_owed_replies(system, actor);
+    watch_notify_end(system, actor, reason);
     fire(system, actor, &shared->room_watches, UST_E_DEAD, SIZE_MAX);
     fire(system, actor, &shared->monitors, reason, SIZE_MAX);
 }
@@ -128,6 +129,16 @@ ust_status watch_death(const struct ticket_owner *owner, ust_actor actor, uint64
     ust_status status = create(owner, actor, UST_MSG_DOWN, tag, handle, &id);
     if (!status)
         attach(owner->system, actor.id, &shared_at(owner->system, actor.id)->monitors, id);
+    return status;
+}
+
+/* It waits among the replies that the actor owes, which fail at just that moment. */
+ust_status watch_incarnation(const struct ticket_owner *owner, ust_actor actor, uint64_t tag,
+                             ust_ticket *handle) {
+    uint64_t id = 0;
+    ust_status status = create(owner, actor, UST_MSG_DOWN, tag, handle, &id);
+    if (!status)
+        attach(owner->system, actor.id, &shared_at(owner->system, actor.id)->owed_replies, id);
     return status;
 }
 
@@ -186,7 +197,7 @@ void room_rescue(ust_system *system) {
     }
 }
 
-/* It waits among the replies that the owner owes, which fail at just that moment. */
+/* It waits where the monitors of the owner's incarnation do. */
 ust_status exit_hook_create(const struct ticket_owner *owner, struct list *exit_hooks,
                             void (*due)(void *envelope), void *data, uint64_t tag) {
     ust_system *system = owner->system;

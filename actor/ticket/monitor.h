@@ -6,6 +6,8 @@
 
 ust_status watch_death(const struct ticket_owner *owner, ust_actor actor, uint64_t tag,
                        ust_ticket *handle);
+ust_status watch_incarnation(const struct ticket_owner *owner, ust_actor actor, uint64_t tag,
+                             ust_ticket *handle);
 ust_status watch_room(const struct ticket_owner *owner, ust_actor actor, uint64_t tag,
                       ust_ticket *handle);
 /* The actor's handler has returned `status` for this request. After UST_OK it owes the reply. */
@@ -15,7 +17,8 @@ void request_retarget(ust_system *system, uint64_t request, uint64_t from, uint6
 /* Part of ticket_release. */
 void watch_detach(ust_system *system, struct ticket *ticket);
 
-void watch_fail_owed_replies(ust_system *system, uint64_t actor);
+/* An incarnation has ended: fails the replies that it owes, and tells its monitors. */
+void watch_notify_end(ust_system *system, uint64_t actor, ust_status reason);
 void watch_notify_death(ust_system *system, uint64_t actor, ust_status reason);
 
 /* A place in a bounded mailbox. */

@@ -54,6 +54,15 @@ typedef struct ust_actor_options {
     bool link;             /* linked to the calling actor before it can run */
     bool monitor;          /* monitored by the calling actor, with tag 0, before it can run */
     ust_actor pinned_with; /* shares the thread of this pinned actor */
+
+    /* Makes a stop graceful. The actor takes no new mail, but goes on with replies, notices and its
+     * stash until it has no request pending and nothing stashed, or for this long. A kill, or its
+     * supervisor's shutdown_timeout, cuts that short. Default: it does not wait. */
+    ust_duration drain_timeout;
+
+    /* True or false, for a supervisor's child: see supervisor.h. */
+    uint32_t stopped;     /* it is not started until UST_START_CHILD */
+    uint32_t significant; /* its end counts for `auto_shutdown`; not with UST_PERMANENT */
 } ust_actor_options;
 #define UST_ACTOR(...) UST_REF(ust_actor_options, __VA_ARGS__)
 
@@ -104,6 +113,14 @@ UST_API ust_status ust_send_wait(ust_system *system, ust_actor to, uint32_t type
 /* Takes over the moved payload of the current message. Handlers only. */
 UST_API ust_status ust_take(ust_system *system, void **data);
 
+/* The payload, if it has `size` bytes. Otherwise NULL, and the message has failed: a request is
+ * answered with UST_E_INVALID, and any other is logged, unless its `status` explains it. The
+ * handler may then return UST_OK. Any thread.
+ *     const struct order *order = UST_PAYLOAD(system, message, struct order); */
+UST_API const void *ust_payload(ust_system *system, const ust_message *message, size_t size);
+#define UST_PAYLOAD(system, message, type) \
+    ((const type *)ust_payload(system, message, sizeof(type)))
+
 /* Has `receive` handle this incarnation's later messages. Handlers only. */
 UST_API ust_status ust_become(ust_system *system, ust_receive_fn receive);
 
@@ -139,6 +156,20 @@ UST_API ust_status ust_ask_wait(ust_system *system, ust_actor to, uint32_t type,
 UST_API ust_status ust_reply(ust_system *system, ust_request request, ust_status status,
                              const void *data, size_t size);
 
+/* As ust_ask and ust_reply, but they move `data` as ust_send_owned does. */
+UST_API ust_status ust_ask_owned(ust_system *system, ust_actor to, uint32_t type, void *data,
+                                 size_t size, void (*release)(void *data), ust_duration timeout,
+                                 uint64_t tag, ust_ticket *ticket);
+UST_API ust_status ust_reply_owned(ust_system *system, ust_request request, ust_status status,
+                                   void *data, size_t size, void (*release)(void *data));
+
+/* As ust_send, but if the current message is a request, that goes along, with its asker and its
+ * deadline. It is then `to`'s to answer, and fails with `to`, not with the caller. Given the
+ * current message's own `data` and `size`, a moved payload moves on, and must not be read again.
+ * Handlers only. */
+UST_API ust_status ust_forward(ust_system *system, ust_actor to, uint32_t type, const void *data,
+                               size_t size);
+
 /* Whether anybody still waits for the answer: false once the request has been answered, has timed
  * out or been cancelled, or its asker is gone. It then stays false. Also false for a zeroed or
  * foreign handle. One atomic load. Any thread. */
@@ -162,6 +193,12 @@ UST_API ust_status ust_every(ust_system *system, ust_duration period, uint64_t t
  * the notice comes at once, with UST_E_DEAD. */
 UST_API ust_status ust_monitor(ust_system *system, ust_actor actor, uint64_t tag,
                                ust_ticket *ticket);
+
+/* As ust_monitor, but at the end of the actor's present incarnation, after its stop hook; or of its
+ * next, if it is between two. To be sure that it is the incarnation that made a request, call this
+ * first, and then see that ust_reply succeeds. */
+UST_API ust_status ust_monitor_incarnation(ust_system *system, ust_actor actor, uint64_t tag,
+                                           ust_ticket *ticket);
 
 /* One UST_MSG_ROOM when the actor's mailbox has room. Another sender may take that room first. */
 UST_API ust_status ust_watch_room(ust_system *system, ust_actor actor, uint64_t tag,
@@ -188,6 +225,14 @@ UST_API ust_status ust_watch_fd(ust_system *system, int fd, uint32_t events, uin
 /* Ends a ticket of the calling actor. Its message will not be handled, even if already queued.
  * Gives UST_E_STALE if the ticket is over. */
 UST_API ust_status ust_cancel(ust_system *system, ust_ticket ticket);
+
+#define UST_MAX_AWAITED 16
+
+/* Makes the ticket's message the next that the calling actor handles, once this handler has
+ * returned. Other mail stays queued, in order and within `capacity`, and so does a stop; a kill
+ * ends the wait. Called for several tickets, it waits for the first of their messages. The wait is
+ * off if all are cancelled. Gives UST_E_STALE if the ticket is over. */
+UST_API ust_status ust_await(ust_system *system, ust_ticket ticket);
 
 /* ---- Links. Handlers only. ---- */
 

@@ -45,7 +45,8 @@ typedef enum ust_status {
     UST_E_WOULD_BLOCK = 18,  /* a blocking call was made from a handler */
     UST_E_NOT_IN_ACTOR = 19, /* a call for handlers was made elsewhere */
     UST_E_RESTART_LIMIT = 20,
-    UST_E_FAILED = 21, /* a failure with no more specific status */
+    UST_E_FAILED = 21,   /* a failure with no more specific status */
+    UST_E_DECLINED = 22, /* returned by a start hook: it has nothing to do, which is no failure */
 
     UST_E_NO_DEVICE = 64,      /* no driver, or no such card */
     UST_E_NO_WORKER = 65,      /* understudy-worker is missing or of another release */

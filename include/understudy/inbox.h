@@ -34,4 +34,10 @@ UST_API ust_status ust_inbox_monitor(ust_inbox *inbox, ust_actor actor, uint64_t
                                      ust_ticket *ticket);
 UST_API ust_status ust_inbox_cancel(ust_inbox *inbox, ust_ticket ticket);
 
+/* As ust_ask_owned, and as ust_take for the message that was last received. */
+UST_API ust_status ust_inbox_ask_owned(ust_inbox *inbox, ust_actor to, uint32_t type, void *data,
+                                       size_t size, void (*release)(void *data),
+                                       ust_duration timeout, uint64_t tag, ust_ticket *ticket);
+UST_API ust_status ust_inbox_take(ust_inbox *inbox, void **data);
+
 #endif

@@ -20,6 +20,14 @@ typedef enum ust_verdict {
     UST_VERDICT_FORGIVE = 4   /* restart it uncounted, and forget earlier restarts and backoff */
 } ust_verdict;
 
+/* When a supervisor stops itself, with UST_E_SHUTDOWN. A significant child counts when it ends of
+ * its own accord and is not restarted; not when it is stopped or removed, or declines to start. */
+typedef enum ust_auto_shutdown {
+    UST_SHUTDOWN_NEVER = 0,
+    UST_SHUTDOWN_ON_ANY = 1, /* when a significant child ends */
+    UST_SHUTDOWN_ON_ALL = 2  /* when the last one that is not stopped does */
+} ust_auto_shutdown;
+
 #define UST_MAX_RESTARTS (1 << 24)
 
 typedef struct ust_supervisor_options {
@@ -45,6 +53,17 @@ typedef struct ust_supervisor_options {
     ust_actor supervisor;
     ust_restart restart_policy;
     ust_duration shutdown_timeout;
+    bool stopped, significant;
+
+    /* When it stops, all its children stop at once, not in reverse. For UST_ONE_FOR_ONE. */
+    bool parallel_stop;
+    /* A child that has ended runs its stop hook, and fails the requests that it holds, at once:
+     * not after the later siblings that stop with it, which may then still be using it. */
+    bool stop_failed_first;
+    ust_auto_shutdown auto_shutdown;
+    /* For this long after restarting a child whose handler failed, further such restarts are part
+     * of that one: they are not counted, and have no backoff. Default: each counts. */
+    ust_duration burst_window;
 } ust_supervisor_options;
 #define UST_SUPERVISOR(...) UST_REF(ust_supervisor_options, __VA_ARGS__)
 
@@ -53,6 +72,13 @@ typedef struct ust_supervisor_options {
 UST_API ust_status ust_supervisor_spawn(ust_system *system, const ust_supervisor_options *options,
                                         ust_actor *supervisor);
 
+/* Replaces all the supervisor's options, except those that are as in ust_actor_options, which are
+ * ignored. The restarts so far still count, as far as the old limit kept them. It takes effect in
+ * order with the caller's messages: until a later request has been answered, the old `decide` may
+ * still be called. Any thread. */
+UST_API ust_status ust_supervisor_configure(ust_system *system, ust_actor supervisor,
+                                            const ust_supervisor_options *options);
+
 /* Has the supervisor stop `child` for good, whatever its restart policy. Monitor or join the child
  * to learn when that is done. Any thread. */
 UST_API ust_status ust_supervisor_remove(ust_system *system, ust_actor supervisor, ust_actor child);
@@ -60,7 +86,8 @@ UST_API ust_status ust_supervisor_remove(ust_system *system, ust_actor superviso
 typedef enum ust_child_state {
     UST_CHILD_STARTING = 0, /* waits for its turn or its backoff, or is in its start hook */
     UST_CHILD_RUNNING = 1,
-    UST_CHILD_STOPPING = 2
+    UST_CHILD_STOPPING = 2,
+    UST_CHILD_STOPPED = 3 /* keeps its handle, name and mail, and waits for UST_START_CHILD */
 } ust_child_state;
 
 typedef struct ust_child_info {
@@ -74,7 +101,37 @@ typedef struct ust_child_info {
 } ust_child_info;
 
 /* Ask a supervisor this, with sizeof(ust_child_info) in a size_t, to list its children: the reply
- * is an array of those in start order. A supervisor answers other requests with UST_E_INVALID. */
+ * is an array of those in start order. */
 #define UST_ASK_CHILDREN (UST_MSG_LIBRARY + 1)
+
+/* ---- Requests about one child. They may also be sent as plain messages. ----
+ *
+ * The reply is a status: UST_E_NOT_FOUND for an actor that is not this supervisor's child, and
+ * UST_E_INVALID for a bad payload, as for any request that a supervisor does not know. */
+
+/* With a ust_actor: starts a stopped child, and answers with the result of its start hook. If that
+ * fails, the child is stopped again, and neither its siblings nor the restart budget are touched.
+ * One that is already on its way is waited for; one that runs gives UST_OK. The reply is
+ * UST_E_DECLINED also for UST_EXIT, UST_E_CANCELLED if UST_STOP_CHILD comes first, and
+ * UST_E_SHUTDOWN if the child is being removed. */
+#define UST_START_CHILD (UST_MSG_LIBRARY + 16)
+
+/* With a ust_actor: stops the child alone, within its shutdown_timeout, and answers when it has
+ * stopped. It stays so, also through restarts of its siblings and its supervisor. A temporary child
+ * that has run ends for good. */
+#define UST_STOP_CHILD (UST_MSG_LIBRARY + 17)
+
+/* With a ust_child_options: replaces those options of the child, from its next end on. A child that
+ * was spawned as temporary must stay so, since it has kept no state to restart from. */
+#define UST_CONFIGURE_CHILD (UST_MSG_LIBRARY + 18)
+
+typedef struct ust_child_options {
+    size_t struct_size;
+    ust_actor child;
+    /* As when it is spawned, with the same defaults. */
+    bool significant;
+    ust_restart restart_policy;
+    ust_duration shutdown_timeout;
+} ust_child_options;
 
 #endif

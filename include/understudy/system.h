@@ -18,7 +18,7 @@ typedef struct ust_request {
 } ust_request;
 
 /* Message types below UST_MSG_LIBRARY are yours. From there on are the requests that the library's
- * own actors answer, named UST_ASK_*. Only the runtime can send those from UST_MSG_RESERVED on.
+ * own actors answer. Only the runtime can send those from UST_MSG_RESERVED on.
  *
  * A UST_ASK_* request is answered with a struct that may grow, so its payload is a size_t: that
  * struct's size in your program, at most 4096. Whatever the library's release, the struct comes

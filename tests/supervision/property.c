@@ -84,9 +84,18 @@ static void note_dead_letter(void *context, ust_actor to, const ust_message *mes
 /* ---- The tree ---- */
 
 static ust_status receive(ust_system *system, void *index, const ust_message *message) {
+    if (message->type == UST_MSG_TIMER || message->type == UST_MSG_REPLY)
+        return UST_OK;
     if (message->type != RUMOUR)
         return puppet_receive(system, NULL, message);
     hear(*(int *)index, message->data);
+    uint64_t luck = ((const struct rumour *)message->data)->dice % 16;
+    ust_ticket timer;
+    if (luck == 0 && ust_after(system, UST_US(20), 0, &timer) == UST_OK)
+        return ust_await(system, timer);
+    if (luck < 4) /* something to drain, from one that may be down */
+        (void)ust_ask(system, actors[*(int *)index - 1], PUPPET_ECHO, NULL, 0, UST_FOREVER, 0,
+                      NULL);
     return UST_OK;
 }
 
@@ -126,12 +135,14 @@ static ust_actor spawn_node(int index) {
     if (node->is_supervisor)
         return SUPERVISOR(.supervisor = parent, .restart_policy = node->policy,
                           .strategy = node->strategy, .decide = decide, .period = UST_FOREVER,
+                          .stop_failed_first = roll(&dice, 2),
+                          .parallel_stop = node->strategy == UST_ONE_FOR_ONE && roll(&dice, 2),
                           .max_restarts = node->max_restarts ? node->max_restarts : UST_NONE,
                           .backoff = UST_US(20) * !roll(&dice, 3), .max_backoff = UST_US(200));
     return PUPPET(.supervisor = parent, .restart_policy = node->policy, .receive = receive,
                   .state = &index, .state_size = sizeof index, .start = count_start,
                   .stop = count_stop, .release = note_release, .pinned = !roll(&dice, 10),
-                  .capacity = roll(&dice, 4) ? 0 : 4,
+                  .capacity = roll(&dice, 4) ? 0 : 4, .drain_timeout = UST_US(200) * roll(&dice, 2),
                   .shutdown_timeout = roll(&dice, 3) ? 0 : UST_NONE);
 }
 
@@ -189,8 +200,8 @@ static void disturb(bool predict) {
     ust_status returned = reason ? reason : UST_EXIT;
     ust_status status = UST_OK;
     if (in_handler)
-        status =
-            ust_send_wait(sys, actors[index], PUPPET_RETURN, &returned, sizeof returned, PATIENCE);
+        status = ust_send_wait(sys, actors[index], PUPPET_RETURN, &returned, sizeof returned,
+                               predict ? PATIENCE : UST_MS(1));
     else if (reason == UST_E_KILLED)
         status = ust_kill(sys, actors[index]);
     else
@@ -205,6 +216,23 @@ static void disturb(bool predict) {
                                     NULL) == UST_OK);
         await_model();
     }
+}
+
+/* Stops or starts a random node, or changes its supervisor's options. Returns whether it asked. */
+static bool meddle(void) {
+    int index = 1 + roll(&dice, NODES - 1);
+    ust_actor parent = actors[model.nodes[index].parent];
+    if (roll(&dice, 3))
+        return ust_inbox_ask(inbox, parent, roll(&dice, 2) ? UST_STOP_CHILD : UST_START_CHILD,
+                             &actors[index], sizeof(ust_actor), UST_FOREVER, 0, NULL) == UST_OK;
+    ust_strategy strategy = (ust_strategy)roll(&dice, 3);
+    (void)ust_supervisor_configure(
+        sys, parent,
+        UST_SUPERVISOR(.strategy = strategy, .max_restarts = 1 + roll(&dice, STEPS),
+                       .decide = decide, .backoff = UST_US(20), .max_backoff = UST_US(200),
+                       .stop_failed_first = roll(&dice, 2),
+                       .parallel_stop = strategy == UST_ONE_FOR_ONE && roll(&dice, 2)));
+    return false;
 }
 
 static void expect_balanced_books(void) {
@@ -222,7 +250,7 @@ static void try_tree(void) {
     rumour_count = 0;
     memset(minds, 0, sizeof minds);
     fixture_start_with(UST_SYSTEM(.threads = 1 + roll(&dice, 4), .dead_letter = note_dead_letter,
-                                  .max_actors = 100, .max_tickets = 100));
+                                  .max_actors = 100, .max_tickets = 2000));
     for (int index = 0; index < NODES; index++) {
         starts[index] = 0;
         stops[index] = 0;
@@ -234,8 +262,15 @@ static void try_tree(void) {
     for (int step = 0; step < STEPS; step++)
         disturb(true);
     /* What overlapping failures lead to depends on timing, but the books must still balance. */
-    for (int step = 0; step < STEPS; step++)
+    int asked = 0;
+    for (int step = 0; step < STEPS; step++) {
         disturb(false);
+        asked += meddle();
+    }
+    assert_ok(ust_system_shutdown(sys, PATIENCE));
+    cr_assert_not(logged("did not stop within"), "seed %lu: a child missed its command", seed);
+    while (asked--)
+        next_message();
     fixture_stop();
     expect_balanced_books();
 }

@@ -2,6 +2,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include <understudy/group.h>
+#include <understudy/router.h>
+
 #include "support/ledger.h"
 #include "tree.h"
 
@@ -109,6 +112,36 @@ static void use_actors(ust_actor root) {
     insist(ust_join(sys, actor, PATIENCE, NULL));
 }
 
+static ust_status nap_and_serve(ust_system *system, void *state, const ust_message *message) {
+    ust_ticket timer;
+    if (message->type != PUPPET_ECHO)
+        return UST_OK;
+    insist(ust_after(system, 0, 0, &timer));
+    insist(ust_await(system, timer));
+    return serve(system, state, message);
+}
+
+/* A member's failure is in the group's reply, so this asks only that there is one. */
+static void use_patterns(ust_actor root) {
+    ust_actor child, router, group;
+    insist(ust_supervisor_configure(sys, root, UST_SUPERVISOR(.parallel_stop = true)));
+    insist(ust_spawn(
+        sys,
+        UST_ACTOR(.receive = serve, .supervisor = root, .stopped = true, .drain_timeout = PATIENCE),
+        &child));
+    insist(ust_ask_wait(sys, root, UST_START_CHILD, &child, sizeof child, PATIENCE, NULL, NULL));
+    insist(ust_router_spawn(
+        sys,
+        UST_ROUTER(.worker = UST_ACTOR(.receive = nap_and_serve, .supervisor = root), .size = 1),
+        &router));
+    insist(ust_ask_wait(sys, router, UST_RESIZE_ROUTER, &(uint32_t){2}, sizeof(uint32_t), PATIENCE,
+                        NULL, NULL));
+    insist(ust_ask_wait(sys, router, PUPPET_ECHO, large, sizeof large, PATIENCE, NULL, NULL));
+    insist(ust_group_spawn(sys, NULL, &group));
+    insist(ust_ask_wait(sys, group, UST_JOIN_GROUP, &child, sizeof child, PATIENCE, NULL, NULL));
+    insist(ust_ask_wait(sys, group, PUPPET_ECHO, large, sizeof large, PATIENCE, NULL, NULL));
+}
+
 static void forbid_errors(void *context, ust_log_level level, const char *line) {
     cr_expect_fail("%s", line);
 }
@@ -124,6 +157,7 @@ static void run_scenario(void) {
     insist(ust_supervisor_spawn(sys, NULL, &root));
     use_supervision(root);
     use_actors(root);
+    use_patterns(root);
     assert_ok(ust_system_destroy(sys));
 }
 

@@ -1,0 +1,1 @@
+services_sources += files('gather.c', 'group.c', 'router.c', 'signals.c')
