@@ -23,6 +23,7 @@ example_common = declare_dependency(include_directories: include_directories('.'
   link_with: static_library('example-common', 'common/arguments.c', 'common/console.c',
     'common/file.c', c_args: strict, include_directories: public_headers))
 
+subdir('chat')
 subdir('conversations')
 subdir('neighbours')
 subdir('search')

@@ -5,3 +5,9 @@ core_tests += {
     'library': understudy_dep,
   },
 }
+if with_programs
+  test('example-chat',
+    executable('test-chat', 'chat.c', c_args: '-DCHAT="' + chat.full_path() + '"',
+      dependencies: [test_support_dep, understudy_dep]),
+    args: criterion_args, depends: chat, suite: 'examples', timeout: test_timeout)
+endif
