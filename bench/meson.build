@@ -27,6 +27,7 @@ bench_sources = files(
   'workloads/scale_supervision.c',
   'workloads/scale_notices.c',
   'workloads/scale_timers.c',
+  'workloads/scale_patterns.c',
   'workloads/watch.c',
 )
 bench_args = [
