@@ -16,7 +16,8 @@
 static void *run_pool_thread(void *argument) {
     struct scheduler_thread *thread = argument;
     this_thread = thread;
-    tenure_enter(thread);
+    if (!tenure_enter(thread)) /* a visitor may have come before this thread had started */
+        scheduler_exchange(thread, BETWEEN_TURNS);
     do
         thread_drain(thread);
     while (scheduler_wait(thread));
