@@ -38,7 +38,7 @@ static bool read_slot(ust_system *system, uint32_t index, ust_actor_info *info) 
     if (word & ACTOR_BOUNDED) {
         uint32_t capacity = shared->capacity;
         info->capacity = capacity == CAPACITY_UNLIMITED ? 0 : capacity;
-        info->depth = shared->depth;
+        info->depth = mailbox_depth(shared);
     }
     if (word & ACTOR_SUPERVISED) {
         info->supervisor = actor_handle(system, shared->parent);

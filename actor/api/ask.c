@@ -18,7 +18,7 @@ ust_status request_post(const struct ticket_owner *owner, ust_actor to, struct m
         status = ticket_issue(owner, ticket, status, handle);
     }
     if (status) {
-        send_abandon(system, to, message);
+        send_abandon(system, message);
         return status;
     }
     struct envelope *envelope = OWNER(message, struct envelope, header);

@@ -18,7 +18,7 @@ static ust_status await(ust_inbox *inbox, uint32_t type, ust_duration deadline) 
         ust_status status = inbox_receive(inbox, deadline);
         if (status || inbox->view.type == type)
             return status;
-        dead_letter(inbox->owner.system, id_index(inbox->owner.id), inbox->current);
+        dead_letter(inbox->owner.system, inbox->current);
         inbox->current = NULL;
     }
 }

@@ -94,7 +94,7 @@ static void accept_message(ust_inbox *inbox, struct message *message) {
     struct envelope *envelope = envelope_of(message);
     if (message->flags & MESSAGE_CONTROL ||
         (envelope && envelope->ticket && !ticket_has_fired(system, envelope->ticket))) {
-        dead_letter(system, id_index(id), message);
+        dead_letter(system, message);
         return;
     }
     if (envelope && envelope->ticket)

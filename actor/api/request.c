@@ -24,7 +24,7 @@ static ust_status ask_owned(const struct ticket_owner *owner, ust_actor to, uint
     if (status)
         return status;
     if ((status = payload_move(system, message, data, size, release))) {
-        send_abandon(system, to, message);
+        send_abandon(system, message);
         return status;
     }
     return request_post(owner, to, message, clock_deadline(timeout), timeout != UST_FOREVER, tag,

@@ -67,8 +67,8 @@ void message_abandon(ust_system *system, struct message *message) {
     message_free(system, message);
 }
 
-void send_abandon(ust_system *system, ust_actor to, struct message *message) {
-    room_make(system, id_index(to.id), message);
+void send_abandon(ust_system *system, struct message *message) {
+    room_make(system, message);
     message_abandon(system, message);
 }
 
@@ -153,7 +153,7 @@ ust_status ust_send_owned(ust_system *system, ust_actor to, uint32_t type, void 
     if (status)
         return status;
     if ((status = payload_move(system, message, data, size, release)))
-        send_abandon(system, to, message);
+        send_abandon(system, message);
     else
         route_send(system, message, NULL);
     return status;

@@ -10,7 +10,7 @@ ust_status payload_check(const void *data, size_t size);
  * of `data`. The caller then posts it, or calls send_abandon. */
 ust_status send_prepare(ust_system *system, ust_actor to, uint32_t type, const void *data,
                         size_t size, unsigned flags, struct message **message);
-void send_abandon(ust_system *system, ust_actor to, struct message *message);
+void send_abandon(ust_system *system, struct message *message);
 
 /* Gives an envelope that has no payload a moved one, which counts against the ceiling. */
 ust_status payload_move(ust_system *system, struct message *message, void *data, size_t size,

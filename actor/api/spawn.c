@@ -133,6 +133,7 @@ static ust_status describe(ust_system *system, const ust_actor_options *options,
                      (options->drain_timeout > 0 ? ACTOR_DEFERS : 0);
     if (options->capacity || system->options.count_mail || roles & ACTOR_COUNTS_CURRENT) {
         flags |= ACTOR_BOUNDED;
+        atomic_store_explicit(&shared->depth, id & WORD_GENERATION, memory_order_relaxed);
         atomic_store(&shared->capacity, options->capacity ? options->capacity : CAPACITY_UNLIMITED);
     }
     if (record) {

@@ -103,7 +103,7 @@ static void discard_mail(struct scheduler_thread *thread) {
             message_queue_prepend_all(&home->dead, &mail);
         }
         for (struct message *message; (message = message_queue_shift(&home->dead));)
-            dead_letter(system, id_index(message->to), message);
+            dead_letter(system, message);
     }
 }
 

@@ -109,8 +109,10 @@ struct inbox_signal {
 
 /* What other threads touch. It parallels the slots, and costs memory only where it is used. */
 struct actor_shared {
+    /* The messages that count against `capacity`, under the generation that they are for: mail for
+     * the slot's last owner may still be on its way. Senders add and the consumer takes. */
+    _Atomic uint64_t depth;
     _Atomic uint32_t capacity; /* the spawner */
-    _Atomic uint32_t depth;    /* senders add and the consumer takes; never reset */
     _Atomic bool room_wanted;  /* written under the slot's lock */
     _Atomic bool drained;      /* it is in the system's stack of that name */
     uint32_t next_drained;     /* whoever sets `drained` */
@@ -143,6 +145,10 @@ static inline bool word_is_pinned(uint64_t word) {
 
 static inline bool word_is_of(uint64_t word, uint64_t id) {
     return id_generation(word) == id_generation(id);
+}
+
+static inline uint32_t mailbox_depth(const struct actor_shared *shared) {
+    return (uint32_t)atomic_load(&shared->depth);
 }
 
 static inline enum life actor_life(const struct actor *actor) {

@@ -27,8 +27,8 @@ static void call_hook(ust_system *system, struct message *message) {
     dead_letter_report(system, actor_handle(system, message->to), &view);
 }
 
-void dead_letter(ust_system *system, uint32_t index, struct message *message) {
-    room_make(system, index, message);
+void dead_letter(ust_system *system, struct message *message) {
+    room_make(system, message);
     if (message->type == MSG_ADOPT) {
         child_orphan(system, envelope_of(message)->data);
         return;

@@ -178,7 +178,7 @@ static void hold_new_mail(struct scheduler_thread *thread, struct message *messa
     bool dies =
         !priv->record || (priv->deferral->has_command && priv->record->command == COMMAND_RETIRE);
     if (dies)
-        dead_letter(thread->system, id_index(thread->self), message);
+        dead_letter(thread->system, message);
     else
         message_queue_append(&priv->deferral->held, message);
 }

@@ -87,7 +87,7 @@ static void die(struct scheduler_thread *thread, ust_status reason) {
     struct child_record *record = priv ? priv->record : NULL;
     if (priv) {
         for (struct message *message; (message = message_queue_shift(&priv->replay));)
-            dead_letter(system, id_index(id), message);
+            dead_letter(system, message);
         if (priv->deferral)
             heap_free(&system->heap, priv->deferral);
         if (priv->release)

@@ -35,8 +35,8 @@ void actor_skip_mail(ust_system *system, uint64_t id);
  * has been asked before. */
 void actor_stop_for_shutdown(ust_system *system, uint64_t id, uint64_t word, bool skip_mail);
 
-/* The consumer of the slot at `index` will never handle the message. */
-void dead_letter(ust_system *system, uint32_t index, struct message *message);
+/* The message will never be handled. */
+void dead_letter(ust_system *system, struct message *message);
 /* Only tells the hook, of a message that one of the library's actors could not pass on. */
 void dead_letter_report(ust_system *system, ust_actor to, const ust_message *message);
 /* For such an actor's handler: answers a request with `status`, and reports any other message that

@@ -21,7 +21,7 @@ static void handle(struct scheduler_thread *thread, uint64_t word, struct messag
     bool keeps_place = word & ACTOR_COUNTS_CURRENT && message->flags & MESSAGE_COUNTED;
     if (UNLIKELY(keeps_place))
         message->flags &= (uint8_t)~MESSAGE_COUNTED;
-    room_make(system, id_index(thread->self), message);
+    room_make(system, message);
     ust_message view = message_view(system, message);
     bool embedded = message->origin == ORIGIN_EMBEDDED; /* then the handler may reuse or free it */
     thread->message = message;
@@ -74,7 +74,7 @@ static void deliver_to_running(struct scheduler_thread *thread, uint64_t word,
     else if (skips && word & ACTOR_SUPERVISED) /* the next incarnation may want it */
         message_queue_append(&priv->stash, message);
     else if (skips || (envelope && !is_for_this_incarnation(thread, envelope)))
-        dead_letter(system, id_index(thread->self), message);
+        dead_letter(system, message);
     else
         handle(thread, word, message);
 }
@@ -100,7 +100,7 @@ void deliver(struct scheduler_thread *thread, uint64_t word, struct message *mes
     if (current && message->type == MSG_START)
         actor_start(thread, message);
     else if (!current || actor_life(actor) == LIFE_VACANT)
-        dead_letter(thread->system, id_index(thread->self), message);
+        dead_letter(thread->system, message);
     else
         deliver_to_living(thread, word, message);
     if (UNLIKELY(actor->priv && actor->priv->deferral))

@@ -152,7 +152,7 @@ static NOINLINE void discard_dead_letters(struct scheduler_thread *thread) {
     atomic_store_explicit(&thread->running, 0, memory_order_relaxed);
     tenure_leave(thread);
     for (struct message *message; (message = message_queue_shift(&dead));)
-        dead_letter(thread->system, id_index(message->to), message);
+        dead_letter(thread->system, message);
     come_home(thread);
 }
 

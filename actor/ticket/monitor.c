@@ -50,7 +50,7 @@ static void fire(ust_system *system, uint64_t actor, struct list *list, ust_stat
 }
 
 static bool has_room(const struct actor_shared *shared) {
-    return atomic_load(&shared->depth) < atomic_load(&shared->capacity);
+    return mailbox_depth(shared) < atomic_load(&shared->capacity);
 }
 
 /* Locks the slot whose lists the ticket may be in, and returns its index. */
@@ -163,19 +163,27 @@ ust_status watch_room(const struct ticket_owner *owner, ust_actor actor, uint64_
 bool room_take(ust_system *system, uint64_t actor) {
     struct actor_shared *shared = shared_at(system, actor);
     uint32_t capacity = atomic_load(&shared->capacity);
-    uint32_t depth = atomic_load(&shared->depth);
-    while (depth < capacity)
+    uint64_t depth = atomic_load(&shared->depth);
+    while (word_is_of(depth, actor)) {
+        if ((uint32_t)depth >= capacity)
+            return false;
         if (atomic_compare_exchange_weak(&shared->depth, &depth, depth + 1))
-            return true;
-    return false;
+            break;
+    }
+    return true; /* or it has died, and the message goes to dead letters */
 }
 
 /* One watcher for each place, in turn. One that leaves its place unused passes the turn on when its
  * ticket ends. One that is stuck, or stashes the notice, does neither, hence room_rescue. */
 void room_give(ust_system *system, uint64_t actor) {
     struct actor_shared *shared = shared_at(system, actor);
-    INVARIANT(shared->depth > 0);
-    bool emptied = atomic_fetch_sub(&shared->depth, 1) == 1;
+    uint64_t depth = atomic_load(&shared->depth);
+    do
+        if (!word_is_of(depth, actor))
+            return;
+    while (!atomic_compare_exchange_weak(&shared->depth, &depth, depth - 1));
+    INVARIANT((uint32_t)depth > 0);
+    bool emptied = (uint32_t)depth == 1;
     if (!atomic_load(&shared->room_wanted))
         return;
     fire(system, actor, &shared->room_watches, UST_OK, 1);
@@ -192,7 +200,7 @@ void room_rescue(ust_system *system) {
         struct actor_shared *shared = shared_at(system, index);
         next = shared->next_drained;
         atomic_store(&shared->drained, false); /* before the test, or an emptying could be missed */
-        if (!atomic_load(&shared->depth))
+        if (!mailbox_depth(shared))
             fire(system, index, &shared->room_watches, UST_OK, SIZE_MAX);
     }
 }

@@ -28,10 +28,10 @@ void room_give(ust_system *system, uint64_t actor);
 void room_rescue(ust_system *system);
 
 /* Gives back the message's place, if it has one. */
-static inline void room_make(ust_system *system, uint32_t index, struct message *message) {
+static inline void room_make(ust_system *system, struct message *message) {
     if (message->flags & MESSAGE_COUNTED) {
         message->flags &= (uint8_t)~MESSAGE_COUNTED;
-        room_give(system, index);
+        room_give(system, message->to);
     }
 }
 

@@ -90,7 +90,7 @@ static uint32_t worker_for_key(uint64_t key, uint32_t size) {
 static uint64_t load_of(ust_system *system, ust_actor worker) {
     if (actor_is_gone(system, worker.id))
         return 0;
-    return (uint64_t)atomic_load(&shared_at(system, worker.id)->depth) +
+    return (uint64_t)mailbox_depth(shared_at(system, worker.id)) +
            (actor_life(actor_at(system, worker.id)) != LIFE_RUNNING);
 }
 
