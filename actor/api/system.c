@@ -96,15 +96,16 @@ static ust_status start(ust_system *system) {
 static void discard_mail(struct scheduler_thread *thread) {
     ust_system *system = thread->system;
     struct home *home = &thread->home;
-    while (home_has_mail(home)) {
+    do {
         collect(system, home, &thread->cache.pool, READ_ALL);
-        for (uint32_t index; (index = run_queue_take_woken(&home->queue));) {
+        for (uint32_t index; (index = run_queue_take_woken(&home->queue)) ||
+                             (index = run_queue_take_spawned(&home->queue, STACK_OLDEST));) {
             struct message_queue mail = mailbox_take_all(&actor_at(system, index)->mailbox);
             message_queue_prepend_all(&home->dead, &mail);
         }
         for (struct message *message; (message = message_queue_shift(&home->dead));)
             dead_letter(system, message);
-    }
+    } while (home_has_mail(home));
 }
 
 static void flush_thread(struct scheduler_thread *thread) {

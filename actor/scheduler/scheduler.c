@@ -141,7 +141,8 @@ static bool sleep_until_needed(struct scheduler_thread *thread) {
     STATUS_WRITE(&thread->home, useful, 0);
     tenure_vacate(&thread->home);
     tenure_leave(thread);
-    bool goes_on = idle_sleep(thread, is_needed);
+    if (!idle_sleep(thread, is_needed))
+        return false;
     tenure_enter(thread);
     tenure_reclaim(thread);
     trade_mail(thread, READ_ALL);
@@ -151,7 +152,7 @@ static bool sleep_until_needed(struct scheduler_thread *thread) {
     if (idle->summoned == thread)
         idle->summoned = NULL;
     balance_start_over(thread, clock_now());
-    return goes_on;
+    return true;
 }
 
 /* Another thread may need this core, and then this home too. */
