@@ -101,6 +101,9 @@ static void accept_message(ust_inbox *inbox, struct message *message) {
         ticket_end(system, &inbox->tickets, ticket_at(system, envelope->ticket), true);
     if (envelope && envelope->request)
         request_handled(system, id, envelope->request, UST_OK);
+    struct scheduler_thread *thread = thread_of(system);
+    if (thread) /* what a handler sends next follows from this: see mailbox/intake.h */
+        home_alert(&thread->home);
     inbox->current = message;
     inbox->view = message_view(system, message);
 }
