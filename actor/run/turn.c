@@ -6,16 +6,28 @@
 #include "actor/lifecycle/life.h"
 #include "actor/run/deliver.h"
 #include "actor/scheduler/scheduler.h"
+#include "base/clock.h"
 
 #define LONGEST_TURN UST_MS(1)
 
+enum { QUANTUM = 64 /* messages between looks at the clock, since light work may turn heavy */ };
+
 struct turn {
     struct message_queue mail;
+    uint64_t looks_at;    /* a count of handlers */
     ust_duration ends_at; /* 0 until it has outlasted a round */
 };
 
 HOT_INLINE bool exchange_is_due(const struct scheduler_thread *thread) {
     return scheduler_round_is_over(thread) || tenure_is_alerted(thread);
+}
+
+static bool round_has_run_long(const struct scheduler_thread *thread, struct turn *turn) {
+    uint64_t handled = atomic_load_explicit(&thread->handled, memory_order_relaxed);
+    if (handled < turn->looks_at)
+        return false;
+    turn->looks_at = handled + QUANTUM;
+    return clock_now() - thread->round.began >= LONGEST_TURN / 8;
 }
 
 /* A consumer that stopped after a fixed count would fall ever further behind its producers. */
@@ -74,7 +86,8 @@ HOT_INLINE void prefetch_beyond(const struct message *message, const struct mess
  * that it has not handled. All that it finds are for this actor, since one was. */
 HOT_INLINE struct message *run_plain(struct scheduler_thread *thread, struct actor *actor,
                                      struct message *message) {
-    for (uintptr_t stride = 0;;) {
+    uintptr_t stride = 0;
+    for (unsigned left = QUANTUM;;) {
         struct message *next = link_next(&message->link);
         thread->message = message;
         thread->view.type = message->type;
@@ -89,7 +102,7 @@ HOT_INLINE struct message *run_plain(struct scheduler_thread *thread, struct act
             return next;
         }
         message_free_plain(thread, message);
-        if (!next || UNLIKELY(next->flags || exchange_is_due(thread)))
+        if (!next || UNLIKELY(next->flags || !--left || exchange_is_due(thread)))
             return next;
         prefetch_beyond(message, next, &stride);
         message = next;
@@ -100,9 +113,10 @@ HOT_INLINE struct message *run_plain(struct scheduler_thread *thread, struct act
 static NOINLINE struct message_queue run_generally(struct scheduler_thread *thread, uint32_t index,
                                                    struct message_queue mail) {
     struct actor *actor = thread->actor;
-    struct turn turn = {.mail = mail};
+    struct turn turn = {.mail = mail, .looks_at = thread->handled + QUANTUM};
     while (turn.mail.first || has_replay(actor)) {
-        if (exchange_is_due(thread) && !exchange_and_go_on(thread, &turn))
+        if ((exchange_is_due(thread) || round_has_run_long(thread, &turn)) &&
+            !exchange_and_go_on(thread, &turn))
             break;
         uint64_t word = set_current(thread, index);
         if (runs_plainly(thread, actor, word, turn.mail.first)) {
