@@ -7,8 +7,9 @@ static unsigned class_of(uint32_t size) {
 
 bool batch_open(struct batch_writer *writer, struct pool_cache *cache, uint32_t size,
                 uint32_t from) {
-    /* The receiver copies messages out whatever the ceiling, and recycled batches take no page. */
-    if (pool_is_full(cache->pool))
+    /* The receiver copies messages out whatever the ceiling, and batches take more room than their
+     * messages. */
+    if (pool_is_half_full(cache->pool))
         return false;
     struct batch *batch = NULL;
     while (!(batch = pool_take(cache, class_of(size))))
@@ -34,8 +35,9 @@ struct message *batch_lodge(struct batch *batch, struct message *message) {
 }
 
 void batch_free(struct pool_cache *cache, struct batch *batch) {
-    if (atomic_load(&batch->lodgers) == 1 || atomic_fetch_sub(&batch->lodgers, 1) == 1)
-        pool_give(cache, batch, class_of(batch->size));
+    if (atomic_load(&batch->lodgers) > 1 && atomic_fetch_sub(&batch->lodgers, 1) > 1)
+        return;
+    pool_give(cache, batch, class_of(batch->size));
 }
 
 void batch_free_lodger(struct pool_cache *cache, struct message *message) {

@@ -65,7 +65,8 @@ static inline void batch_publish(struct batch_writer *writer, size_t size) {
     atomic_store_explicit(&writer->batch->end, writer->end, memory_order_release);
 }
 
-/* `size` is SMALL_BATCH or LARGE_BATCH. Returns false at the ceiling, or when out of memory. */
+/* `size` is SMALL_BATCH or LARGE_BATCH. Returns false past half of the ceiling, or when out of
+ * memory. */
 bool batch_open(struct batch_writer *writer, struct pool_cache *cache, uint32_t size,
                 uint32_t from);
 

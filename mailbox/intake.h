@@ -51,6 +51,10 @@ static inline bool intake_push_single(struct intake *intake, struct message *mes
     return (uintptr_t)intake_push_marked(intake, message, true) % 2;
 }
 
+static inline bool intake_ends_in_single(const struct intake *intake) {
+    return (uintptr_t)atomic_load(&intake->newest) % 2;
+}
+
 static inline bool intake_has_nodes(const struct intake *intake) {
     return atomic_load(&intake->newest) != NULL;
 }

@@ -93,8 +93,8 @@ static inline size_t pool_item_size(unsigned size_class) {
     return size_class == POOL_BULK_CLASS ? POOL_BULK : (size_t)(size_class + 1) * POOL_GRAIN;
 }
 
-static inline bool pool_is_full(const struct pool *pool) {
-    return atomic_load_explicit(&pool->bytes, memory_order_relaxed) >= pool->ceiling;
+static inline bool pool_is_half_full(const struct pool *pool) {
+    return atomic_load_explicit(&pool->bytes, memory_order_relaxed) >= pool->ceiling / 2;
 }
 
 /* NULL when the cache needs pool_refill. */

@@ -55,7 +55,7 @@ static enum push push_to_home(ust_system *system, struct home *home, struct mess
     enum push push = PUSH_REFUSED;
     lock_take(&home->lock);
     if (destination(system, to) == home->number && !home->closed) {
-        if (to != home->latest_to || !intake_has_nodes(&home->intake))
+        if (to != home->latest_to || !intake_ends_in_single(&home->intake))
             atomic_store_explicit(&actor_at(system, to)->announced, true, memory_order_relaxed);
         home->latest_to = to;
         push = intake_push_single(&home->intake, message) ? PUSH_BEHIND_ANOTHER : PUSH_FIRST;
@@ -105,20 +105,25 @@ static NOINLINE void send_single(ust_system *system, struct scheduler_thread *th
  * The word is read with that batch open: see migration.h. */
 HOT_INLINE struct peer *find_room(struct scheduler_thread *thread, uint64_t to, size_t size) {
     struct home *home = &thread->home;
+    const struct peer *opened = NULL;
     for (bool exchanged = false; !thread->pinned;) {
         uint64_t word = actor_word(thread->system, to);
         uint32_t number = word_home(word);
         if (!word_is_of(word, to) || number == home->number || number >= FIRST_PINNED_HOME)
             break;
         struct peer *peer = &home->outbox.peers[number];
-        if (LIKELY(outbox_has_room(peer, size))) {
+        /* A single that has come since this call opened the batch is no cause of this send. */
+        if (LIKELY(outbox_has_room(peer, size)) || peer == opened) {
             home->outbox.messages++;
             return peer;
         }
         /* For a handler that floods, a full batch stands for the end of a round. */
+        opened = NULL;
         if (!exchanged && peer->writer.batch && !batch_has_room(&peer->writer, size))
             exchanged = scheduler_exchange(thread, IN_HANDLER);
-        else if (!outbox_open(thread, number))
+        else if (outbox_open(thread, number))
+            opened = peer;
+        else
             break;
     }
     return NULL;

@@ -26,7 +26,7 @@ typedef enum ust_actor_role {
 } ust_actor_role;
 
 typedef enum ust_actor_state {
-    UST_ACTOR_IDLE = 0,
+    UST_ACTOR_IDLE = 0,  /* though mail from another thread of the pool may be on its way */
     UST_ACTOR_READY = 1, /* has mail, and waits for a thread */
     UST_ACTOR_RUNNING = 2,
     UST_ACTOR_STUCK = 3,     /* in one handler for longer than `stuck_after` */
