@@ -1,5 +1,7 @@
 /* Actors on several homes, with real threads. These tests look inside, to place actors and to see
  * where they are. tests/simulation tries far more interleavings. */
+#include <sched.h>
+
 #include "actor/scheduler/migration.h"
 #include "actor/scheduler/tenure.h"
 #include "base/random.h"
@@ -163,4 +165,46 @@ Test(homes, batches_for_a_blocked_actor_count_against_the_ceiling) {
     perform(flooder, flood_target);
     cr_expect_neq(home_of(flooder), home_of(target));
     cr_expect(accepted > CEILING / 4 && accepted < 2 * (size_t)CEILING);
+}
+
+/* ---- Chains through an inbox ---- */
+
+enum { LAPS = 2000 };
+
+static ust_actor writer;
+static ust_inbox *polled;
+
+static ust_status judge_number(ust_system *system, void *next, const ust_message *message) {
+    out_of_turn += *(const uint64_t *)message->data != (*(uint64_t *)next)++;
+    judged++;
+    return UST_OK;
+}
+
+static ust_status tell_judge_then_inbox(ust_system *system, void *state,
+                                        const ust_message *message) {
+    uint64_t number = *(const uint64_t *)message->data;
+    say(judge, number);
+    say(ust_inbox_actor(polled), number + 1);
+    return UST_OK;
+}
+
+static void poll_inbox_then_tell_judge(void) {
+    for (uint64_t lap = 0; lap < LAPS; lap++) {
+        const ust_message *message = NULL;
+        say(writer, 2 * lap);
+        for (ust_duration until = ust_now() + PATIENCE;
+             ust_inbox_receive(polled, 0, &message) && ust_now() < until;)
+            sched_yield();
+        say(judge, 2 * lap + 1);
+    }
+}
+
+Test(homes, delivery_is_causal_through_an_inbox_that_a_handler_polls) {
+    fixture_start_with(UST_SYSTEM(.threads = 3));
+    assert_ok(ust_inbox_open(sys, &polled));
+    judge = PUPPET(.receive = judge_number, .state_size = sizeof(uint64_t));
+    writer = PUPPET(.receive = tell_judge_then_inbox);
+    perform(PUPPET(), poll_inbox_then_tell_judge);
+    wait_until(judged == 2 * (uint64_t)LAPS);
+    cr_expect_eq(out_of_turn, 0);
 }

@@ -165,3 +165,37 @@ Test(scheduling, a_pinned_actor_runs_while_the_pool_is_blocked) {
     catch_up(PUPPET(.pinned = true));
     let_go();
 }
+
+enum { LIGHT_MESSAGES = 200000, HEAVY_MESSAGES = 400 };
+
+static _Atomic uint64_t heavy_done, done_at_arrival;
+
+static ust_status turn_heavy(ust_system *system, void *state, const ust_message *message) {
+    uint64_t left = *(const uint64_t *)message->data;
+    if (left > 1) {
+        say(ust_self(system), left - 1);
+    } else if (left) {
+        for (int i = 0; i < HEAVY_MESSAGES; i++)
+            say(ust_self(system), 0);
+    } else {
+        if (!heavy_done++)
+            say(target, 1);
+        if (!reached)
+            nanosleep(&(struct timespec){.tv_nsec = UST_US(100)}, NULL);
+    }
+    return UST_OK;
+}
+
+static ust_status note_heavy_done(ust_system *system, void *state, const ust_message *message) {
+    done_at_arrival = heavy_done;
+    reached = true;
+    return UST_OK;
+}
+
+Test(scheduling, a_turn_ends_in_time_when_light_work_turns_heavy) {
+    fixture_start_with(UST_SYSTEM(.threads = 1));
+    target = PUPPET(.receive = note_heavy_done);
+    say(PUPPET(.receive = turn_heavy), LIGHT_MESSAGES);
+    wait_until(reached);
+    cr_expect_lt(done_at_arrival, HEAVY_MESSAGES / 2);
+}

@@ -207,3 +207,14 @@ Test(shutdown, a_thread_that_cannot_start_fails_only_its_own_spawn_or_system) {
     catch_up(spawn(options));
     wait_until(count_threads("ust") == 4);
 }
+
+Test(shutdown, the_mail_of_every_inbox_that_is_left_open_goes_to_dead_letters) {
+    enum { INBOXES = 400 };
+    for (int i = 0; i < INBOXES; i++) {
+        ust_inbox *left_open = NULL;
+        assert_ok(ust_inbox_open(sys, &left_open));
+        say(ust_inbox_actor(left_open), 1);
+    }
+    fixture_stop();
+    cr_expect_eq(dead_letter_count(), INBOXES);
+}

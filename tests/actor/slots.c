@@ -156,3 +156,19 @@ Test(slots, senders_that_race_with_deaths_reach_only_the_actor_that_they_named) 
     cr_expect_eq(misdelivered, 0);
     cr_expect_eq(accepted, OWNERS + dead_letter_count());
 }
+
+/* The late message holds a place in the old mailbox until it reaches the dead letters. */
+Test(slots, mail_on_its_way_to_the_last_owner_takes_no_room_from_the_next) {
+    ust_actor old = occupy(UST_ACTOR(.capacity = 1));
+    struct message *late = NULL;
+    assert_ok(send_prepare(sys, old, NUMBER, NULL, 0, 0, &late));
+    vacate(old);
+    ust_actor heir = occupy(UST_ACTOR(.capacity = 1));
+    hold(heir);
+    say(heir, 1);
+    message_post(sys, old.id, late);
+    dead_letter_at(0);
+    expect_status(ust_send(sys, heir, NUMBER, NULL, 0), UST_E_FULL);
+    let_go();
+    expect_numbers(1, 1);
+}
