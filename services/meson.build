@@ -1,5 +1,8 @@
 services_sources = files(
-  'batcher.c',
+  'admission.c',
+  'batcher/actor.c',
+  'batcher/queue.c',
+  'batcher/report.c',
   'pipeline/actor.c',
   'pipeline/callback_actor.c',
   'pipeline/flow.c',

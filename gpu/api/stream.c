@@ -107,6 +107,9 @@ ust_status ust_submit(ust_device *device, ust_stream stream, const ust_job *job,
         return status;
     if (!(status = job_encode(&device->resources, job, address, &made))) {
         made->origin = restores ? JOB_OF_RESTORE : JOB_OF_USER;
+        room_watch_note((struct submitted){.device = device,
+                                           .address = address,
+                                           .is_idempotent = made->idempotent && !made->warm_up});
         if ((status = stream_accept(restores ? streams_internal(&device->streams) : found, made)))
             job_discard(&device->resources, made);
     }

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "actor/core/registry.h"
 #include "gpu/core/trace.h"
 #include "gpu/stream/describe.h"
 
@@ -96,8 +97,10 @@ void report_reaping(struct device_actor *device, const struct worker *worker) {
         trace_fault(device->core, TRACK_FENCE, loss->at, clock_now(), "fence", NULL);
     if (!system_logs(system, UST_LOG_WARNING))
         return;
+    char name[UST_MAX_NAME + 1];
     system_log_later(system, UST_LOG_WARNING, "%s of device \"%s\" is lost: %s",
-                     loss->was_active ? "the context" : "a standby", info.name,
+                     loss->was_active ? "the context" : "a standby",
+                     registry_copy_name(system, device->core->actor.id, name) ? name : info.name,
                      loss->failure.cause);
     for (uint32_t i = 0; i < LANES && loss->kind >= LOSS_FAULT; i++)
         log_lane(device->resources, &worker->lanes.at[i], i);

@@ -21,6 +21,14 @@ bool room_watch_is_for_batch(void) {
     return watch;
 }
 
+void room_watch_note(struct submitted job) {
+    struct room_watch *watch = innermost;
+    if (watch) {
+        job.count = watch->jobs.count + 1;
+        watch->jobs = job;
+    }
+}
+
 void room_refuse(struct room *room, ust_system *system) {
     struct room_watch *watch = innermost;
     if (!watch || watch->address.actor.system != system->id)

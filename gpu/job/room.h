@@ -16,12 +16,23 @@ struct room {
 
 /* ---- For a service, around a call that may submit ---- */
 
+/* The jobs that a call has submitted, by which a service can name their device, or cancel one. */
+struct submitted {
+    uint32_t count;
+    /* Of the last. One of these two is NULL. */
+    ust_device *device;
+    struct ust_device_pool *pool;
+    ust_address address;
+    bool is_idempotent;
+};
+
 /* On the caller's stack. Only the innermost is taken up. */
 struct room_watch {
     struct room_watch *outer;
     ust_address address;
     bool promised;
     bool for_batch; /* a batcher sets it */
+    struct submitted jobs;
 };
 
 void room_watch_begin(struct room_watch *watch, ust_address address);
@@ -32,6 +43,8 @@ bool room_watch_end(struct room_watch *watch);
 
 /* Whether this thread is in a batcher's `submit`. */
 bool room_watch_is_for_batch(void);
+/* Call it for each job that is about to be accepted. It counts `job` itself. */
+void room_watch_note(struct submitted job);
 /* Call it with each UST_E_FULL. If room can appear meanwhile, then look again, and announce it. */
 void room_refuse(struct room *room, ust_system *system);
 /* Call it after making room, and when work is refused from now on. It posts, so hold no lock. */

@@ -70,7 +70,11 @@ typedef struct ust_batcher_options {
 } ust_batcher_options;
 #define UST_BATCHER(...) UST_REF(ust_batcher_options, __VA_ARGS__)
 
-/* When an incarnation ends, the requests that it holds get UST_E_SHUTDOWN, or UST_E_DEAD if it
+/* A request that could not meet its deadline behind those that wait gets UST_E_OVERLOADED. A batch
+ * that is one idempotent job is cancelled if all its callers have gone before it is handed to a
+ * worker.
+ *
+ * When an incarnation ends, the requests that it holds get UST_E_SHUTDOWN, or UST_E_DEAD if it
  * failed or was killed. Their jobs run on, and keep their slots from the next incarnation until
  * they end. After the final death, free the slots' buffers, or wait for the device before using
  * them again. Any thread. */

@@ -33,6 +33,9 @@ typedef struct ust_device_pool_options {
     const ust_device_options *device;
     ust_placement placement;
     uint32_t streams; /* that the pool takes on each member, and uses in turn; default 1 */
+    /* The members' actors are named "NAME/0", "NAME/1" and so on, also in logs and metrics.
+     * Default: "pool1", or the next such that is free. */
+    const char *name;
 } ust_device_pool_options;
 #define UST_DEVICE_POOL(...) UST_REF(ust_device_pool_options, __VA_ARGS__)
 
@@ -87,6 +90,11 @@ UST_API ust_status ust_device_pool_buffer_data(ust_device_pool *pool, ust_buffer
  * the pool; it must not be tied, nor write to a host buffer. */
 UST_API ust_status ust_device_pool_submit(ust_device_pool *pool, const ust_job *job,
                                           ust_address address);
+
+/* As ust_job_cancel, wherever in the pool the jobs are. Warm-ups, fills of sealed buffers and
+ * copies between members are not cancelled. */
+UST_API ust_status ust_device_pool_cancel(ust_device_pool *pool, ust_address address,
+                                          ust_cancel_mode mode);
 
 /* Does `&(ust_step)UST_COPY(...)`, of any size, between any buffers of the pool or its members.
  * From one member to another it passes through 8 MiB of host memory for each pair that copies at

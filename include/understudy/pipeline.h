@@ -62,6 +62,11 @@ typedef struct ust_pipeline_options {
      * it, and after a fault or a hang its job is `alone`. The run ends when that is cut short this
      * many times; default 10. */
     uint32_t max_attempts;
+
+    /* As in ust_actor_options. It is a temporary child, since it is good for one run: its
+     * supervisor stops it in its turn, and does not restart it. */
+    const char *name;
+    ust_actor supervisor;
 } ust_pipeline_options;
 #define UST_PIPELINE(...) UST_REF(ust_pipeline_options, __VA_ARGS__)
 

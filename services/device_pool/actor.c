@@ -38,6 +38,11 @@ ust_status pool_start(ust_device_pool *pool, struct task *task) {
         room_refuse(&pool->room, pool->system);
         status = refuse(UST_E_FULL, "the pool has max_pending jobs for each member");
     } else {
+        if (task->kind != TASK_CREATION)
+            room_watch_note((struct submitted){.pool = pool,
+                                               .address = task->address,
+                                               .is_idempotent = task_can_be_cancelled(task) &&
+                                                                task->job->idempotent});
         pool->pending += task->counted = task->kind != TASK_CREATION;
         status = task_enter(pool, task) ? start(pool, task) : UST_OK;
     }
@@ -113,6 +118,8 @@ static void shed(ust_device_pool *pool) {
         heap_free(heap, resource->recipe);
         resource->recipe = NULL;
     }
+    heap_free(heap, pool->by_address);
+    pool->by_address = NULL;
     hash_destroy(&pool->tasks, heap);
     pool->tasks = (struct hash){0};
     pooled_shrink_tables(pool);

@@ -1,12 +1,13 @@
 /* Opening a pool. The first member settles the backend and says how many cards there are, and the
  * rest then open side by side. */
 #include <stdio.h>
+#include <string.h>
 
 #include "base/thread.h"
 #include "gpu/api/device.h"
 #include "services/device_pool/actor.h"
 
-enum { LINE = 1024 };
+enum { LINE = 1024, LONGEST_NAME = UST_MAX_NAME - 3 /* with room for "/63" */ };
 
 #define UNDO_PATIENCE UST_SECONDS(10)
 
@@ -14,6 +15,7 @@ enum { LINE = 1024 };
 struct opener {
     ust_system *system;
     ust_device_options options;
+    char name[UST_MAX_NAME + 1];
     pthread_t thread;
     bool has_thread;
 
@@ -25,6 +27,7 @@ struct opener {
 struct plan {
     ust_device_pool_options options;
     ust_device_options device;
+    char name[LONGEST_NAME + 1];
     uint32_t count;
     bool members_in_use; /* by the actor of a pool that failed to open, and has yet to die */
     struct opener openers[UST_MAX_DEVICE_POOL_SIZE];
@@ -42,6 +45,9 @@ static ust_status read_options(struct plan *plan, const ust_device_pool_options 
         return refuse(UST_E_LIMIT, "streams is above UST_MAX_STREAMS");
     if (plan->device.ordinal || plan->device.name)
         return refuse(UST_E_INVALID, "device is for every member, so it has no ordinal or name");
+    if (options->name && (!*options->name || strnlen(options->name, UST_MAX_NAME) > LONGEST_NAME))
+        return refuse(UST_E_INVALID,
+                      "name is empty, or leaves no room within UST_MAX_NAME for \"/63\"");
     if (options->ordinals && plan->count == UST_ALL_DEVICES)
         return refuse(UST_E_INVALID, "ordinals needs their count, not UST_ALL_DEVICES");
     return UST_OK;
@@ -60,7 +66,37 @@ static struct opener *prepare(ust_system *system, struct plan *plan, uint32_t in
     opener->system = system;
     opener->options = plan->device;
     opener->options.ordinal = ordinals ? ordinals[index] : index;
+    snprintf(opener->name, sizeof opener->name, "%s/%u", plan->name,
+             index % UST_MAX_DEVICE_POOL_SIZE);
+    opener->options.name = opener->name;
     return opener;
+}
+
+static bool is_name_free(ust_system *system, struct plan *plan) {
+    for (uint32_t i = 0; i < UST_MAX_DEVICE_POOL_SIZE; i++) {
+        char name[UST_MAX_NAME + 1];
+        snprintf(name, sizeof name, "%s/%u", plan->name, i);
+        if (!ust_lookup(system, name, &(ust_actor){0}))
+            return false;
+    }
+    return true;
+}
+
+/* Of two pools that open at once, the one whose first member gets a default name has it. */
+static struct opener *open_first(ust_system *system, struct plan *plan) {
+    const char *given = plan->options.name;
+    for (uint32_t number = 1;; number++) {
+        if (given)
+            stpcpy(plan->name, given);
+        else
+            snprintf(plan->name, sizeof plan->name, "pool%u", number);
+        if (!given && !is_name_free(system, plan))
+            continue;
+        struct opener *first = prepare(system, plan, 0);
+        open_one(first);
+        if (given || first->status != UST_E_NAME_TAKEN)
+            return first;
+    }
 }
 
 static ust_status settle_count(struct plan *plan, const ust_device_info *first, char *why) {
@@ -81,8 +117,7 @@ static ust_status settle_count(struct plan *plan, const ust_device_info *first, 
 }
 
 static ust_status open_members(ust_system *system, struct plan *plan, char *why) {
-    struct opener *first = prepare(system, plan, 0);
-    open_one(first);
+    struct opener *first = open_first(system, plan);
     uint32_t tried = 1;
     if (first->status == UST_E_NO_DEVICE && !plan->options.ordinals &&
         plan->count != UST_ALL_DEVICES) {
@@ -134,6 +169,7 @@ static void destroy(struct attachment *attachment) {
     hash_destroy(&pool->resources, &pool->system->heap);
     hash_destroy(&pool->kernels, &pool->system->heap);
     hash_destroy(&pool->tasks, &pool->system->heap);
+    heap_free(&pool->system->heap, pool->by_address);
     heap_free(&pool->system->heap, pool);
 }
 

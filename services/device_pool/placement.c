@@ -2,7 +2,7 @@
  * tasks that it cannot help. */
 #include "services/device_pool/placement.h"
 
-static ust_address address_of(const ust_device_pool *pool, const struct task *task,
+ust_address placement_address(const ust_device_pool *pool, const struct task *task,
                               uint32_t member) {
     return UST_TO(pool->actor, task->entry.hash * UST_MAX_DEVICE_POOL_SIZE + member);
 }
@@ -54,7 +54,7 @@ static ust_status submit(ust_device_pool *pool, struct task *task, uint32_t inde
     pool_unlock(pool);
     room_watch_begin(&watch, UST_TO(pool->actor, index));
     ust_status status =
-        ust_submit(member->device, stream, task->job, address_of(pool, task, index));
+        ust_submit(member->device, stream, task->job, placement_address(pool, task, index));
     bool will_be_told = room_watch_end(&watch);
     pool_lock(pool);
     status = status == UST_E_OVERLOADED ? UST_E_FULL : status; /* by the pool's unread answers */
@@ -73,7 +73,7 @@ static ust_status hand(ust_device_pool *pool, struct task *task, uint32_t index)
     pool->members[index].handed++;
     ust_status status = task->job ? submit(pool, task, index)
                                   : pooled_create_on(pool, task->uses[0].resource, index,
-                                                     address_of(pool, task, index));
+                                                     placement_address(pool, task, index));
     if (status) {
         task->asked &= ~member_bit(index);
         task->unanswered &= ~member_bit(index);
@@ -295,14 +295,11 @@ void placement_on_answer(ust_device_pool *pool, uint64_t tag, const ust_completi
     bool gone = means_device_gone(answer->status);
     if (gone)
         members_look(pool);
-    struct hash_entry *entry = hash_chain(&pool->tasks, serial);
-    while (entry && entry->hash != serial)
-        entry = entry->next;
-    struct task *task = OWNER(entry, struct task, entry);
+    struct task *task = task_find(pool, serial);
     if (!task || !(task->unanswered & bit))
         return;
     task->unanswered &= ~bit;
-    bool moves = has_choice(task) && answer->outcome == UST_NOT_STARTED &&
+    bool moves = has_choice(task) && !task->is_cancelled && answer->outcome == UST_NOT_STARTED &&
                  (result != RESULT_NOT_STARTED || answer->status == UST_E_STALE);
     bool is_owed = gone && task->done && task->job && task->job->warm_up; /* until it is revived */
     pool->health_changed |= is_owed;
@@ -336,7 +333,7 @@ void placement_take_back(ust_device_pool *pool) {
         size_t count = 0;
         LIST_EACH (task, &pool->members[i].movable, struct task, queued)
             if (count < DEEPEST)
-                addresses[count++] = address_of(pool, task, i);
+                addresses[count++] = placement_address(pool, task, i);
         pool_unlock(pool);
         for (size_t k = 0; k < count; k++)
             (void)ust_job_cancel(pool->members[i].device, addresses[k], UST_CANCEL_UNSTARTED);

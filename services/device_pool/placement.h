@@ -4,6 +4,9 @@
 
 #include "services/device_pool/task.h"
 
+/* What the task has on that member. */
+ust_address placement_address(const ust_device_pool *pool, const struct task *task,
+                              uint32_t member);
 /* Hands out a task that is not blocked, or has it wait. After an error, the caller ends it. It
  * releases the lock meanwhile. */
 ust_status placement_try(ust_device_pool *pool, struct task *task);

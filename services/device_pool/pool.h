@@ -6,7 +6,7 @@
  * with every completion, is the work of the pool's actor.
  *
  * Each of these calls only those before it: lock, members, pooled, task, placement, transfer,
- * catch_up, actor; and then the public calls, in handles, submit and opening. */
+ * catch_up, actor; and then the public calls, in handles, submit, cancel and opening. */
 #ifndef SERVICES_DEVICE_POOL_POOL_H
 #define SERVICES_DEVICE_POOL_POOL_H
 
@@ -31,6 +31,7 @@ static inline member_set member_bit(uint32_t index) {
         if ((set)&member_bit(index))
 
 enum { DEEPEST = 256 /* jobs on one member: enough for the longest graph */, STAGES = 2 };
+enum { ADDRESS_BUCKETS = 1024 };
 
 /* Staging for the copies from one place to another. */
 struct route {
@@ -90,6 +91,7 @@ struct ust_device_pool {
     struct hash resources, kernels, tasks;
     struct list listed, changed; /* resources: oldest first, and for catch_up */
     struct list accepted, kept;  /* tasks: the unfinished, oldest first, and warm-ups */
+    struct list *by_address; /* the accepted jobs, in ADDRESS_BUCKETS lists; NULL until a cancel */
     struct list runnable, finished;
     struct list crowded; /* they wait for room on any ready member */
     struct list stalled; /* for a member's health to change */

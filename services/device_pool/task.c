@@ -23,6 +23,7 @@ struct task *task_allocate(const ust_device_pool *pool, enum task_kind kind, siz
         return NULL;
     *task = (struct task){.freed.destroy = destroy,
                           .kind = kind,
+                          .address = address,
                           .silent = !address.actor.system,
                           .allowed = pool->everyone,
                           .parent = parent,
@@ -142,6 +143,8 @@ bool task_enter(ust_device_pool *pool, struct task *task) {
         if (use->ordered)
             task->blocked += !(task->catches_up ? access_enter_ahead : access_enter)(
                 &use->resource->accesses, &use->access);
+    if (pool->by_address && task_can_be_cancelled(task))
+        list_append(tasks_at(pool, task->address), &task->addressed);
     task_move(pool, task, TASK_BLOCKED, NULL);
     return !task->blocked;
 }
@@ -160,13 +163,13 @@ static struct node *place_in(const struct list *queue, uint64_t serial) {
 
 void task_move(ust_device_pool *pool, struct task *task, enum task_state state,
                struct list *queue) {
-    static const unsigned sources[] = {
-        [TASK_BLOCKED] = 1 << TASK_NEW,
-        [TASK_RUNNABLE] = ~(1U << TASK_NEW | 1U << TASK_RUNNABLE),
-        [TASK_PLACING] = 1 << TASK_BLOCKED | 1 << TASK_RUNNABLE | 1 << TASK_WAITING,
-        [TASK_WAITING] = 1 << TASK_PLACING,
-        [TASK_RUNNING] = 1 << TASK_PLACING | 1 << TASK_RUNNING,
-        [TASK_FINISHED] = 1 << TASK_BLOCKED | 1 << TASK_PLACING | 1 << TASK_RUNNING};
+    static const unsigned sources[] = {[TASK_BLOCKED] = 1 << TASK_NEW,
+                                       [TASK_RUNNABLE] = ~(1U << TASK_NEW | 1U << TASK_RUNNABLE),
+                                       [TASK_PLACING] = 1 << TASK_BLOCKED | 1 << TASK_RUNNABLE |
+                                                        1 << TASK_WAITING,
+                                       [TASK_WAITING] = 1 << TASK_PLACING,
+                                       [TASK_RUNNING] = 1 << TASK_PLACING | 1 << TASK_RUNNING,
+                                       [TASK_FINISHED] = ~(1U << TASK_NEW | 1U << TASK_FINISHED)};
     INVARIANT(sources[state] & 1U << task->state);
     if (task->queue)
         list_remove(task->queue, &task->queued);
@@ -210,16 +213,25 @@ static void leave_accepted(ust_device_pool *pool, struct task *task) {
         access_leave(&use->resource->accesses, &use->access);
         for (struct access *next; (next = access_grant_next(&use->resource->accesses));) {
             struct task *later = OWNER(next, struct task_use, access)->task;
-            if (!--later->blocked)
+            if (!--later->blocked && !later->is_cancelled)
                 task_move(pool, later, TASK_RUNNABLE, NULL);
         }
     }
+    if (pool->by_address && task_can_be_cancelled(task) && task->state != TASK_NEW)
+        list_remove(tasks_at(pool, task->address), &task->addressed);
     list_remove(&pool->accepted, &task->listed);
     pool->pending -= task->counted;
     pool->has_work |= pool->phase != POOL_OPEN;
     struct task *oldest = OWNER(pool->accepted.first, struct task, listed);
     if (oldest && oldest->kind == TASK_MARKER && oldest->state == TASK_BLOCKED)
         task_move(pool, oldest, TASK_FINISHED, NULL);
+}
+
+struct task *task_find(const ust_device_pool *pool, uint64_t serial) {
+    struct hash_entry *entry = hash_chain(&pool->tasks, serial);
+    while (entry && entry->hash != serial)
+        entry = entry->next;
+    return OWNER(entry, struct task, entry);
 }
 
 void task_free(ust_device_pool *pool, struct task *task) {

@@ -3,6 +3,7 @@
 #ifndef SERVICES_DEVICE_POOL_TASK_H
 #define SERVICES_DEVICE_POOL_TASK_H
 
+#include "base/random.h"
 #include "gpu/job/copy.h"
 #include "services/device_pool/pooled.h"
 
@@ -52,11 +53,14 @@ struct task {
     enum task_state state;
     struct node listed, queued; /* the first is in `accepted` or `kept` */
     struct list *queue;         /* or NULL */
+    struct node addressed;      /* in `by_address`, while there is one */
+    ust_address address;
     struct envelope *completion;
-    bool silent;     /* nobody is sent the completion */
-    bool counted;    /* in `pending` */
-    bool for_all;    /* of `allowed`, and not for one of them */
-    bool catches_up; /* the one member in `allowed` */
+    bool is_cancelled; /* so it is not placed again */
+    bool silent;       /* nobody is sent the completion */
+    bool counted;      /* in `pending` */
+    bool for_all;      /* of `allowed`, and not for one of them */
+    bool catches_up;   /* the one member in `allowed` */
     enum rank rank;
     uint32_t blocked; /* its uses that are not granted */
 
@@ -83,6 +87,16 @@ static inline bool use_overwrites(const struct task_use *use) {
     return use->access.writes && !use->reads && use->covered >= use->resource->size;
 }
 
+/* Those that have a member each, and so can be taken back whole. */
+static inline bool task_can_be_cancelled(const struct task *task) {
+    return task->kind == TASK_JOB && !task->parent && !task->silent;
+}
+
+static inline struct list *tasks_at(const ust_device_pool *pool, ust_address address) {
+    return &pool->by_address[random_mix(random_mix(address.actor.id) + address.tag) %
+                             ADDRESS_BUCKETS];
+}
+
 /* Needs no lock. It has room for that many uses, and for a copy of `job`, which may be NULL. */
 struct task *task_allocate(const ust_device_pool *pool, enum task_kind kind, size_t uses,
                            const struct checked_job *job, struct task *parent, ust_address address);
@@ -106,6 +120,8 @@ void task_note(struct task *task, uint64_t from, const ust_completion *answer);
 void task_note_refusal(struct task *task, ust_status status);
 /* Sends what was noted, and keeps or frees it. */
 void task_complete(ust_device_pool *pool, struct task *task);
+/* NULL if it is gone. */
+struct task *task_find(const ust_device_pool *pool, uint64_t serial);
 /* Sends nothing. */
 void task_free(ust_device_pool *pool, struct task *task);
 /* Whether all that it names still has a handle. */

@@ -102,6 +102,13 @@ static void stop(ust_system *system, void *state, ust_status reason) {
         finish(run, reason ? reason : UST_E_CANCELLED);
 }
 
+/* Its supervisor may end it before it has started. */
+static void release(void *state) {
+    struct run *run = state;
+    if (run->phase != RUN_OVER)
+        unequip(run);
+}
+
 ust_status ust_pipeline_spawn(ust_system *system, ust_device *device,
                               const ust_pipeline_options *options, ust_actor *pipeline) {
     if (!system || !pipeline)
@@ -112,8 +119,10 @@ ust_status ust_pipeline_spawn(ust_system *system, ust_device *device,
         return status;
     if (!(status = equip(&run)))
         status = ust_spawn(system,
-                           UST_ACTOR(.receive = receive, .stop = stop, .state = &run,
-                                     .state_size = sizeof run, .pinned = true),
+                           UST_ACTOR(.receive = receive, .stop = stop, .release = release,
+                                     .state = &run, .state_size = sizeof run, .pinned = true,
+                                     .name = run.options.name, .supervisor = run.options.supervisor,
+                                     .restart_policy = UST_TEMPORARY),
                            pipeline);
     if (status)
         unequip(&run);

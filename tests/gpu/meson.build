@@ -84,7 +84,7 @@ gpu_test_needs += executable('owner', 'programs/owner.c', 'rig/files.c',
 
 gpu_tests = executable('test-gpu',
   'rig/cue.c', 'rig/files.c', 'rig/results.c', 'rig/rig.c', 'rig/sabotage.c',
-  'batcher.c',
+  'batcher.c', 'unwanted.c',
   'rig/crew.c', 'device_pool.c', 'device_pool_losses.c', 'device_pool_revivals.c', 'device_pool_storm.c',
   'bad_input.c', 'closing.c', 'deadlines.c', 'durable.c', 'faults.c', 'garbage.c', 'health.c',
   'buffer_pool.c', 'coalescing.c', 'native.c', 'notify.c', 'overlap.c', 'sources.c',

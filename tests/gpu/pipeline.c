@@ -426,3 +426,25 @@ HOST_TEST(a_run_is_reported_in_the_size_that_its_request_names_and_needs_one) {
                            &report, &size));
     cr_expect(report.struct_size == size && report.chunks == 3 && report.bytes == 7);
 }
+
+HOST_TEST(a_supervisor_stops_a_pipeline_in_its_turn_and_restarts_none) {
+    ust_actor supervisor, found;
+    OPEN_BELT(2);
+    assert_ok(ust_supervisor_spawn(sys, NULL, &supervisor));
+    START(.supervisor = supervisor, .name = "belt");
+    expect_whole(2);
+    wait_until(ust_lookup(sys, "belt", &found) == UST_E_NOT_FOUND);
+    expect_all_freed();
+
+    belt_reset(BYTES(20));
+    belt.at[3].source_waits = true;
+    START(.supervisor = supervisor);
+    wait_until(belt.sunk == 3);
+    assert_ok(belt_spawn(UST_PIPELINE(.supervisor = supervisor))); /* it may never start */
+    assert_ok(ust_stop(sys, supervisor, UST_OK));
+    cr_expect_eq(next_message()->status, UST_E_SHUTDOWN);
+    assert_ok(ust_join(sys, supervisor, PATIENCE, NULL));
+    expect_all_freed();
+    expect_status(belt_spawn(UST_PIPELINE(.supervisor = supervisor)), UST_E_DEAD);
+    expect_all_freed();
+}

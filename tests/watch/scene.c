@@ -1,6 +1,7 @@
 /* usage: scene OPERATION DEVICE ACTOR...
- * Runs actors and two devices of these names, with the operation from ./module.so. Each actor and
- * the first device fail. The four formats go to files in this folder, and the log to stderr. */
+ * Runs two batchers, and actors and two devices of these names, with the operation from
+ * ./module.so. Each actor and the first device fail. The four formats go to files in this folder,
+ * and the log to stderr. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -75,6 +76,15 @@ static void work(ust_device *device, ust_kernel operation) {
     }
 }
 
+static ust_status refuse_batch(void *context, const ust_batch *batch) {
+    return UST_E_FAILED;
+}
+
+static ust_status answer(void *context, const ust_batch *batch, uint32_t index, const void **data,
+                         size_t *size) {
+    return UST_OK;
+}
+
 static void save(void) {
     static const char *const names[] = {[UST_FORMAT_TREE] = "tree",
                                         [UST_FORMAT_JSON] = "json",
@@ -113,6 +123,8 @@ int main(int count, char **arguments) {
         must(ust_buffer_pool_create(devices[i % 2], UST_BUFFER_POOL(.count = i + 1, .size = 64),
                                     UST_NOWHERE, &pool));
     work(devices[0], load(devices[0], arguments[OPERATION]));
+    for (int i = 0; i < 2; i++)
+        must(ust_batcher_spawn(sys, UST_BATCHER(.submit = refuse_batch, .answer = answer), NULL));
     save();
     must(ust_system_destroy(sys));
     return 0;
