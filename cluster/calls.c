@@ -1,197 +1,326 @@
-/* Messages and requests on their way to other nodes. Each attempt has a number, made of a random
- * key, the attempt and the call's slot. So a peer can answer only what it was asked.
+/* Each sending of a call has a number, made of a random key, the attempt and the call's slot. So a
+ * peer can answer only what it was asked.
  *
- * That number ends the reply subject, to which the server's "no responders" goes too. But the
- * client shows such a notice only to a listener, on a thread of its own, and a subject that is new
- * each time more than doubles the server's work. So nodes send real replies to one subject, which
- * the I/O thread reads itself. */
+ * An attempt that is known not to have started is taken back: the call is sent again, and has used
+ * none. That is why every call keeps its post, also one that may run only once. */
+#include "cluster/calls.h"
+
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/random.h"
-#include "cluster/node.h"
+#include "cluster/placement.h"
+#include "cluster/traffic.h"
 
 #define SWEEP_GAP UST_MS(5)
-#define FIRST_PAUSE UST_MS(20) /* before a retry that has no other node to go to */
+/* Nothing tells of a cancel, so calls are looked at: the older, the less often. */
+#define SOONEST_LOOK UST_MS(10)
+#define LATEST_LOOK UST_MS(100)
+#define FIRST_BACKOFF UST_MS(40)
+#define LONGEST_BACKOFF UST_SECONDS(1)
+/* A call with attempts to spare uses none for so long after a connection is lost, nor for the
+ * second time after it is back, while its servers come back too. */
+#define SHORT_OUTAGE UST_SECONDS(10)
+#define RETURN_OF_SERVERS UST_SECONDS(2)
+/* The budget of a name's retries under overload. */
+#define RETRIES_PER_CALL 0.1
+#define RETRIES_PER_SECOND 10.0
+#define MOST_RETRIES 100.0
 
-enum { SLOT_BITS = 16, ATTEMPT_BITS = 4, KEY_SHIFT = SLOT_BITS + ATTEMPT_BITS };
+enum { SLOT_BITS = 16, ATTEMPT_BITS = 4, SENDING_BITS = 8, MOST_REDIRECTS = 32, MOST_LOGGED = 10 };
+enum { SENDING_SHIFT = SLOT_BITS + ATTEMPT_BITS, KEY_SHIFT = SENDING_SHIFT + SENDING_BITS };
 _Static_assert(UST_MAX_REMOTE_ASKS == 1 << SLOT_BITS && MOST_ATTEMPTS == 1 << ATTEMPT_BITS,
                "a number has room for each");
 
-/* What a call needs if it may be tried again. */
-struct replay {
-    uint64_t tried[MOST_ATTEMPTS]; /* incarnations; 0 for the queue group's, until it answers */
-    struct post *post;
+struct call_slot {
+    struct call *call; /* or NULL */
+    uint32_t next_free;
 };
 
 struct call {
-    uint64_t key; /* 0 while the slot is free */
-    ust_request request;
-    ust_duration due; /* when this attempt, or the pause after it, is over */
-    uint32_t attempt; /* from 1 */
-    uint32_t next_free;
-    bool paused;
-    struct replay *replay;
+    struct node node;
+    uint64_t key;
+    uint32_t slot;
+    enum {
+        CALL_SENT,    /* until `due`, when its latest attempt has had its time */
+        CALL_OVERDUE, /* the same, but the budget had no retry for it */
+        CALL_PAUSED,  /* until `due`, when it is tried again */
+        CALL_HELD     /* the same, for an attempt that has been taken back */
+    } state;
+    ust_duration began_at, due;
+    ust_duration heeded_until; /* the deadline that its latest attempt carried */
+    uint32_t made, redirects;
+    uint8_t sendings;
+    struct service *service;
+    const struct post *post; /* which follows the attempts */
+    struct attempt attempts[];
 };
 
-static struct call *take_slot(struct calls *calls) {
+/* ---- Slots ---- */
+
+static bool has_free_slot(struct calls *calls) {
     if (!calls->first_free && calls->count < UST_MAX_REMOTE_ASKS) {
         uint32_t count = MAX(2 * calls->count, 64);
-        struct call *slots = realloc(calls->slots, count * sizeof *slots);
+        struct call_slot *slots = realloc(calls->slots, count * sizeof *slots);
         if (!slots)
-            return NULL;
+            return false;
         for (calls->slots = slots; calls->count < count; calls->first_free = ++calls->count)
-            slots[calls->count] = (struct call){.next_free = calls->first_free};
+            slots[calls->count] = (struct call_slot){.next_free = calls->first_free};
     }
-    if (!calls->first_free)
+    return calls->first_free;
+}
+
+static struct call *begin(struct node_state *node, struct service *service,
+                          const struct post *post) {
+    struct calls *calls = &node->calls;
+    size_t size = sizeof *post + post->size;
+    struct call *call = malloc(sizeof *call + post->attempts * sizeof(struct attempt) + size);
+    if (!call)
         return NULL;
-    struct call *call = &calls->slots[calls->first_free - 1];
-    calls->first_free = call->next_free;
-    *call = (struct call){.key = random_mix(++calls->random) >> KEY_SHIFT | 1};
+    *call = (struct call){.key = random_next(&node->random) >> KEY_SHIFT | 1,
+                          .slot = calls->first_free - 1,
+                          .began_at = node->now,
+                          .service = service};
+    call->post = memcpy(call->attempts + post->attempts, post, size);
+    calls->first_free = calls->slots[call->slot].next_free;
+    calls->slots[call->slot].call = call;
+    list_append(&calls->open, &call->node);
+    calls->sweep_at = MIN(calls->sweep_at, node->now + SOONEST_LOOK);
+    node_add(node, VALUE_OPEN, 1);
+    service->users++;
+    service->retries += RETRIES_PER_CALL;
     return call;
 }
 
+/* An attempt that is still open is cancelled, unless its own deadline is about to do that. */
 static void end(struct node_state *node, struct call *call, ust_status status, const void *data,
                 size_t size) {
     struct calls *calls = &node->calls;
-    ust_status problem = ust_reply(node->system, call->request, status, data, size);
+    node_add(node, VALUE_OPEN, -1);
+    ust_status problem = ust_reply(node->system, call->post->request, status, data, size);
     if (problem == UST_E_NO_MEMORY || problem == UST_E_LIMIT)
-        ust_reply(node->system, call->request, problem, NULL, 0);
-    if (call->replay)
-        free(call->replay->post);
-    free(call->replay);
-    *call = (struct call){.next_free = calls->first_free};
-    calls->first_free = (uint32_t)(call - calls->slots) + 1;
+        ust_reply(node->system, call->post->request, problem, NULL, 0);
+    for (struct attempt *attempt = call->attempts; attempt < call->attempts + call->made;
+         attempt++) {
+        if (attempt->is_open && attempt->incarnation && node->now < call->heeded_until)
+            traffic_tell_node(node, attempt->incarnation,
+                              &(struct envelope){.kind = KIND_SEND,
+                                                 .code = CONTROL_CANCEL,
+                                                 .call = attempt->number});
+        placement_close(node, attempt, NULL);
+    }
+    call->service->users--;
+    list_remove(&calls->open, &call->node);
+    calls->slots[call->slot] = (struct call_slot){.next_free = calls->first_free};
+    calls->first_free = call->slot + 1;
+    free(call);
 }
 
-/* `number` is 0 for a plain message. */
-static ust_status publish(struct node_state *node, const struct post *post,
-                          const struct target *target, uint64_t number, uint64_t stamp) {
-    char subject[SUBJECT_SIZE], reply_to[SUBJECT_SIZE];
-    struct envelope envelope = {
-        .kind = KIND_SEND, .code = post->type, .payload = post->payload, .size = post->size};
-    if (target->incarnation)
-        snprintf(subject, sizeof subject, "%s.actor.%016" PRIx64 ".%u", node->cluster,
-                 target->incarnation, target->serial);
-    else
-        stpcpy(stpcpy(stpcpy(subject, node->cluster), ".service."), target->name);
-    if (!number)
-        return io_count(node, connection_publish(&node->connection, subject, NULL, &envelope),
-                        target->name);
-    envelope.kind = KIND_REQUEST;
-    envelope.flags = REQUEST_QUICK_REPLY;
-    envelope.stamp = stamp;
-    envelope.call = number;
-    char *end = stpcpy(stpcpy(stpcpy(reply_to, node->cluster), ".reply."), node->id);
-    *end++ = '.';
-    for (int shift = 60; shift >= 0; shift -= 4)
-        *end++ = "0123456789abcdef"[number >> shift & 15];
-    *end = '\0';
-    return io_count(node, connection_publish(&node->connection, subject, reply_to, &envelope),
-                    target->name);
-}
+/* ---- Waiting for the next attempt ---- */
 
-static void set_due(struct node_state *node, struct call *call, ust_duration due) {
+static void wait_until(struct node_state *node, struct call *call, int state, ust_duration due) {
+    call->state = state;
     call->due = due;
     node->calls.sweep_at = MIN(node->calls.sweep_at, due);
 }
 
+/* From half of it to all, so that calls which failed together do not come back together. */
+static ust_duration jitter(struct node_state *node, ust_duration time) {
+    return time / 2 + (ust_duration)(random_next(&node->random) % (uint64_t)(time / 2 + 1));
+}
+
 static bool may_try_again(const struct node_state *node, const struct call *call) {
-    return call->replay && call->attempt < call->replay->post->attempts &&
-           node->now < call->replay->post->deadline;
+    return call->made < call->post->attempts && node->now < call->post->deadline;
 }
 
-/* Another node's, if the handle is a service's and one is known; else where the first went. */
-static bool choose_other(const struct node_state *node, const struct call *call,
-                         struct target *target) {
-    *target = call->replay->post->target;
-    return !target->incarnation && node->connected &&
-           peers_choose(node, target, call->replay->tried, call->attempt);
+static bool spend_retry(struct node_state *node, struct service *service) {
+    double earned = (double)(node->now - service->retries_at) / 1e9 * RETRIES_PER_SECOND;
+    service->retries = MIN(service->retries + earned, MOST_RETRIES);
+    service->retries_at = node->now;
+    if (service->retries < 1) {
+        node_add(node, VALUE_RETRIES_DENIED, 1);
+        return false;
+    }
+    service->retries--;
+    return true;
 }
 
-/* The attempt was not served. The next is the sweep's to make. */
+/* The latest attempt was not served. A retry adds to an overload, and to nothing else. */
 static void fail_attempt(struct node_state *node, struct call *call, ust_status status,
                          const void *data, size_t size) {
-    struct target other;
-    if (!may_try_again(node, call)) {
+    const struct post *post = call->post;
+    bool is_overload =
+        status == UST_E_FULL || status == UST_E_OVERLOADED || status == UST_E_TIMEOUT;
+    if (!may_try_again(node, call) || (is_overload && !spend_retry(node, call->service))) {
         end(node, call, status, data, size);
         return;
     }
-    const struct post *post = call->replay->post;
-    ust_duration share = (post->deadline - node->now) / (post->attempts - call->attempt + 1);
-    ust_duration pause = MIN(FIRST_PAUSE << call->attempt, MIN(share, UST_SECONDS(1)));
-    call->paused = true;
-    set_due(node, call, node->now + (choose_other(node, call, &other) ? 0 : pause));
+    struct server *server;
+    ust_duration share = (post->deadline - node->now) / (post->attempts - call->made + 1);
+    ust_duration pause = MIN(FIRST_BACKOFF << (call->made - 1), MIN(share, LONGEST_BACKOFF));
+    if (!post->target.incarnation && node_is_up(node) &&
+        placement_choose(node, call->service, call->attempts, call->made, &server) == ROUTE_FRESH)
+        pause = is_overload ? pause / 4 : 0;
+    wait_until(node, call, CALL_PAUSED, node->now + jitter(node, pause));
+}
+
+static bool has_just_returned(const struct node_state *node) {
+    return node->session.lost_at && node->now - node->session.connected_at < RETURN_OF_SERVERS;
+}
+
+/* The last eighth of its time is for its attempts, so that it ends with the cause. */
+static bool waits_out_outage(const struct node_state *node, const struct call *call) {
+    const struct session *session = &node->session;
+    ust_duration deadline = call->post->deadline;
+    if (call->post->attempts == 1 || node->now >= deadline - (deadline - call->began_at) / 8)
+        return false;
+    if (!node_value(node, VALUE_CONNECTED))
+        return node->now - session->lost_at < SHORT_OUTAGE;
+    ust_duration missing_at = call->service->missing_at;
+    return !node_is_up(node) || has_just_returned(node) ||
+           (missing_at && node->now - missing_at < RETURN_OF_SERVERS);
+}
+
+/* The latest attempt has reached nobody. */
+static void fail_unreached(struct node_state *node, struct call *call) {
+    if (!waits_out_outage(node, call)) {
+        fail_attempt(node, call, UST_E_UNREACHABLE, NULL, 0);
+        return;
+    }
+    call->made--;
+    wait_until(node, call, CALL_HELD, node->now + jitter(node, FIRST_BACKOFF));
+}
+
+/* ---- Sending ---- */
+
+static const char *subject_for(const struct node_state *node, const struct target *target,
+                               const struct server *server, char *room) {
+    if (server)
+        return server->subject;
+    return target->incarnation ? subject_of_export(node, room, target->incarnation, target->serial)
+                               : subject_of_service(node, room, target->name);
 }
 
 /* A node may answer for as long as the call may last, and not only this attempt. Otherwise a slow
  * verdict of poison would be thrown away, and the request would go round every node. */
-static void attempt(struct node_state *node, struct call *call, const struct post *post,
-                    const struct target *target) {
+static void set_times(struct node_state *node, struct call *call) {
+    const struct post *post = call->post;
     ust_duration left = post->deadline - node->now;
-    ust_duration attempts_left = post->attempts - call->attempt;
+    ust_duration attempts_left = post->attempts - call->made;
     ust_duration allowed = post->attempt_timeout;
     if (!allowed)
         allowed = post->deadline == UST_FOREVER ? PATIENCE : left / attempts_left;
     allowed = MIN(allowed, left);
-    ust_duration heeded = allowed < left / attempts_left ? allowed * attempts_left : left;
-    if (call->replay)
-        call->replay->tried[call->attempt] = target->incarnation;
-    uint64_t number =
-        call->key << KEY_SHIFT | call->attempt << SLOT_BITS | (uint64_t)(call - node->calls.slots);
-    call->attempt++;
-    call->paused = false;
-    set_due(node, call, clock_add(node->now, allowed));
+    call->heeded_until =
+        clock_add(node->now, allowed < left / attempts_left ? allowed * attempts_left : left);
+    wait_until(node, call, CALL_SENT, clock_add(node->now, allowed));
+}
 
-    ust_status status =
-        publish(node, post, target, number, (uint64_t)clock_add(unix_now(), heeded));
-    if (status == UST_E_UNREACHABLE)
-        fail_attempt(node, call, status, NULL, 0);
-    else if (status)
+static void send_attempt(struct node_state *node, struct call *call) {
+    const struct post *post = call->post;
+    struct server *server = NULL;
+    bool has_route =
+        post->target.incarnation ||
+        placement_choose(node, call->service, call->attempts, call->made, &server) != ROUTE_NONE;
+    struct attempt *attempt = &call->attempts[call->made];
+    *attempt = (struct attempt){.number = call->key << KEY_SHIFT |
+                                          (uint64_t)call->sendings++ << SENDING_SHIFT |
+                                          call->made << SLOT_BITS | call->slot,
+                                .incarnation = post->target.incarnation,
+                                .sent_at = node->now};
+    set_times(node, call);
+    call->made++;
+    if ((!has_route || !node_is_up(node)) && waits_out_outage(node, call)) {
+        fail_unreached(node, call); /* and nothing counts as dropped */
+        return;
+    }
+    char subject[SUBJECT_SIZE], reply_to[SUBJECT_SIZE];
+    struct envelope envelope = {.kind = KIND_REQUEST,
+                                .flags = REQUEST_QUICK_REPLY | (server ? REQUEST_PLACED : 0),
+                                .code = post->type,
+                                .stamp =
+                                    (uint64_t)clock_add(unix_now(), call->heeded_until - node->now),
+                                .call = attempt->number,
+                                .payload = post->payload,
+                                .size = post->size};
+    ust_status status = UST_E_UNREACHABLE;
+    if (has_route)
+        status =
+            connection_publish(node->connection, subject_for(node, &post->target, server, subject),
+                               subject_of_reply(node, reply_to, 0, attempt->number), &envelope);
+    if (!traffic_count(node, status, post->target.name))
+        placement_open(attempt, server);
+    else if (status == UST_E_UNREACHABLE)
+        fail_unreached(node, call);
+    else
         end(node, call, status, NULL, 0);
 }
 
-static bool keep_for_replay(struct call *call, const struct post *post) {
-    size_t size = sizeof *post + post->size;
-    struct post *copy = malloc(size);
-    if (!copy || !(call->replay = malloc(sizeof *call->replay))) {
-        free(copy);
-        return false;
+static void send_again(struct node_state *node, struct call *call) {
+    if (node_holds_mail(node) || placement_must_wait(node, call->service, &call->post->target))
+        wait_until(node, call, CALL_HELD, node->now + SWEEP_GAP);
+    else
+        send_attempt(node, call);
+}
+
+/* One that is placed has a reply subject, only so that the server can say that nobody is there. */
+static void send_plain(struct node_state *node, struct service *service, const struct post *post) {
+    char subject[SUBJECT_SIZE], reply_to[SUBJECT_SIZE];
+    struct server *server = NULL;
+    enum route route =
+        post->target.incarnation ? ROUTE_OTHER : placement_choose(node, service, NULL, 0, &server);
+    /* With no deadline, one from before this connection could be any age. */
+    if (route == ROUTE_NONE || post->made_at < node->session.connected_at) {
+        traffic_drop(node, DROP_UNSENT, post->target.name);
+        return;
     }
-    call->replay->post = memcpy(copy, post, size);
-    return true;
+    if (route == ROUTE_GROUP)
+        placement_note_grouped(node, service);
+    struct envelope envelope = {
+        .kind = KIND_SEND, .code = post->type, .payload = post->payload, .size = post->size};
+    traffic_count(
+        node,
+        connection_publish(node->connection, subject_for(node, &post->target, server, subject),
+                           server ? subject_of_reply(node, reply_to, '-', server->peer->incarnation)
+                                  : NULL,
+                           &envelope),
+        post->target.name);
 }
 
 void calls_abandon(struct node_state *node, const struct post *post) {
-    io_drop(node, DROP_UNSENT, post->target.name);
+    traffic_drop(node, DROP_UNSENT, post->target.name);
     if (post->request.system)
         ust_reply(node->system, post->request, UST_E_SHUTDOWN, NULL, 0);
 }
 
-void calls_post(struct node_state *node, const struct post *post) {
-    if (!post->request.system) {
-        if (post->made_at < node->connected_at) /* with no deadline, it could be any age */
-            io_drop(node, DROP_UNSENT, post->target.name);
+bool calls_post(struct node_state *node, const struct post *post) {
+    bool asks = post->request.system;
+    if (asks &&
+        (node->now >= post->deadline || !ust_request_is_pending(node->system, post->request)))
+        return true;
+    struct service *service = placement_service(node, post->target.name);
+    if (service && placement_must_wait(node, service, &post->target))
+        return false;
+    if (!asks) {
+        if (service)
+            send_plain(node, service, post);
         else
-            publish(node, post, &post->target, 0, 0);
-        return;
+            traffic_drop(node, DROP_UNSENT, post->target.name);
+        return true;
     }
-    if (node->now >= post->deadline) /* its asker has been told */
-        return;
-    struct call *call = take_slot(&node->calls);
-    if (!call) {
-        ust_reply(node->system, post->request, UST_E_FULL, NULL, 0);
-        return;
-    }
-    call->request = post->request;
-    if (post->attempts > 1 && !keep_for_replay(call, post))
-        end(node, call, UST_E_NO_MEMORY, NULL, 0);
+    if (!has_free_slot(&node->calls) && node->now - node->calls.swept_at >= SOONEST_LOOK)
+        calls_sweep(node); /* for those that have been cancelled */
+    struct call *call = service && node->calls.first_free ? begin(node, service, post) : NULL;
+    if (call)
+        send_attempt(node, call);
     else
-        attempt(node, call, post, &post->target);
+        ust_reply(node->system, post->request,
+                  node->calls.first_free ? UST_E_NO_MEMORY : UST_E_FULL, NULL, 0);
+    return true;
 }
+
+/* ---- Replies ---- */
 
 /* These say nothing against the request. Poison ends as UST_E_FAULT or UST_E_DEADLINE. */
 static bool is_unserved(ust_status status) {
@@ -200,103 +329,114 @@ static bool is_unserved(ust_status status) {
            status == UST_E_DEVICE_FAILED;
 }
 
-static void conclude(struct node_state *node, uint64_t number, const struct envelope *reply) {
-    uint64_t key = number >> KEY_SHIFT, slot = number % UST_MAX_REMOTE_ASKS;
-    uint64_t attempt = (number >> SLOT_BITS) % MOST_ATTEMPTS; /* from 0 */
-    if (!key || slot >= node->calls.count || node->calls.slots[slot].key != key)
-        return; /* it is over, or never was */
-    struct call *call = &node->calls.slots[slot];
-    ust_status status = (ust_status)reply->code;
-    if (call->replay && reply->stamp && attempt < call->attempt)
-        call->replay->tried[attempt] = reply->stamp;
-    if (!is_unserved(status)) /* from any attempt */
-        end(node, call, status, reply->payload, reply->size);
-    else if (attempt + 1 == call->attempt && !call->paused)
-        fail_attempt(node, call, status, reply->payload, reply->size);
+static void log_poison(struct node_state *node, const struct call *call, uint64_t number,
+                       const struct envelope *reply) {
+    char name[TOKEN_SIZE];
+    if (throttle_allows(&node->calls.log, node->now, MOST_LOGGED))
+        ust_log(node->system, UST_LOG_WARNING,
+                "node %s: call %016" PRIx64 " for %s has ended with %s on node %s", node->name,
+                number, call->service->name, ust_status_name((ust_status)reply->code),
+                peers_name(node, reply->stamp, name));
 }
 
-/* The number is the subject's, or if that is 0, the envelope's. Returns whether it is well formed.
- */
-static bool take_reply(struct node_state *node, uint64_t number, const void *bytes, size_t size) {
-    struct envelope reply;
-    if (!envelope_read(bytes, size, &reply) || reply.kind != KIND_REPLY ||
-        (!number && !reply.call)) {
-        io_drop(node, DROP_MALFORMED, "a request that awaits its reply");
+void calls_conclude(struct node_state *node, uint64_t number, const struct envelope *reply) {
+    uint64_t slot = number % UST_MAX_REMOTE_ASKS, index = (number >> SLOT_BITS) % MOST_ATTEMPTS;
+    struct call *call = slot < node->calls.count ? node->calls.slots[slot].call : NULL;
+    struct attempt *attempt = call && index < call->made ? &call->attempts[index] : NULL;
+    if (!attempt || attempt->number != number || !attempt->is_open)
+        return; /* it is over, or never was */
+    ust_status status = (ust_status)reply->code;
+    bool was_placed = attempt->server;
+    bool is_redirected = !call->post->target.incarnation && call->redirects < MOST_REDIRECTS &&
+                         (reply->kind ? reply->flags & REPLY_NOT_STARTED : was_placed);
+    placement_close(node, attempt, reply);
+    attempt->incarnation = reply->stamp ? reply->stamp : attempt->incarnation;
+    if (status == UST_E_FAULT || status == UST_E_DEADLINE)
+        log_poison(node, call, number, reply);
+    if (!is_unserved(status)) { /* from any attempt */
+        end(node, call, status, reply->payload, reply->size);
+    } else if (index + 1 != call->made || call->state == CALL_HELD ||
+               (call->state == CALL_PAUSED && !is_redirected)) {
+        return;
+    } else if (is_redirected && ust_request_is_pending(node->system, call->post->request)) {
+        call->made--;
+        call->redirects++;
+        node_add(node, VALUE_REDIRECTS, 1);
+        wait_until(node, call, CALL_HELD, node->now);
+        if (node->now < call->post->deadline)
+            send_again(node, call);
+    } else if (!reply->kind) {
+        fail_unreached(node, call);
+    } else {
+        fail_attempt(node, call, status, reply->payload, reply->size);
+    }
+}
+
+/* A call with no attempt left goes on waiting: its node may yet answer. */
+void calls_on_loss(struct node_state *node, uint64_t incarnation) {
+    LIST_EACH (call, &node->calls.open, struct call, node)
+        if (call->state <= CALL_OVERDUE && may_try_again(node, call) &&
+            (!incarnation || call->attempts[call->made - 1].incarnation == incarnation))
+            wait_until(node, call, CALL_PAUSED, node->now);
+}
+
+/* If this node is only just back too, the loss was the same one. What it has sent since has either
+ * arrived, or been refused by the server. */
+void calls_on_return(struct node_state *node, uint64_t incarnation) {
+    if (!has_just_returned(node))
+        calls_on_loss(node, incarnation);
+}
+
+/* ---- Time ---- */
+
+/* To leave a sick server needs no budget. One that has gone on answering, while the service sheds,
+ * is only busy, and would do the work as well as the next. */
+static bool may_pass_over(struct node_state *node, struct call *call) {
+    const struct attempt *attempt = &call->attempts[call->made - 1];
+    const struct server *server = attempt->server;
+    if (server && server_is_sick(server))
+        return true;
+    ust_duration lately = attempt->sent_at + (node->now - attempt->sent_at) / 2;
+    if (server && server->others_at > lately && call->service->shed_at > lately) {
+        node_add(node, VALUE_RETRIES_DENIED, 1);
         return false;
     }
-    node->received++;
-    conclude(node, number ? number : reply.call, &reply);
-    return true;
+    return spend_retry(node, call->service);
 }
 
-void calls_on_replies(struct node_state *node, natsMsg *message) {
-    const char *bytes = natsMsg_GetData(message);
-    size_t left = (size_t)natsMsg_GetDataLength(message);
-    do {
-        size_t size = envelope_extent(bytes, left);
-        if (!take_reply(node, 0, bytes, size))
-            return;
-        bytes += size;
-        left -= size;
-    } while (left);
-}
-
-/* What cannot be passed on is lost, like any message, and its request times out. */
-void calls_relay(natsConnection *connection, natsSubscription *subscription, natsMsg *message,
-                 void *node) {
-    (void)connection, (void)subscription;
-    const struct node_state *self = node;
-    size_t size = (size_t)natsMsg_GetDataLength(message);
-    ust_status refusal = natsMsg_IsNoResponders(message) ? UST_E_UNREACHABLE : UST_OK;
-    if (size > UST_MAX_COPY - sizeof(struct relayed)) {
-        refusal = UST_E_LIMIT;
-        size = 0;
-    }
-    struct relayed *relayed = malloc(sizeof *relayed + size);
-    if (relayed) {
-        const char *token = io_subject_tail(self, message, "reply");
-        *relayed = (struct relayed){token ? strtoull(token, NULL, 16) : 0, refusal, size};
-        if (size)
-            memcpy(relayed->bytes, natsMsg_GetData(message), size);
-        ust_send(self->system, self->contact.io, COMMAND_REPLY, relayed, sizeof *relayed + size);
-    }
-    free(relayed);
-    natsMsg_Destroy(message);
-}
-
-void calls_on_relayed(struct node_state *node, const struct relayed *relayed) {
-    if (relayed->refusal)
-        conclude(node, relayed->call, &(struct envelope){.code = relayed->refusal});
-    else
-        take_reply(node, relayed->call, relayed->bytes, relayed->size);
-}
-
+/* Without a retry, it waits on for the attempts that it has made. */
 static void on_due(struct node_state *node, struct call *call) {
-    struct target target;
-    if (!may_try_again(node, call)) {
+    if (call->state == CALL_OVERDUE || !may_try_again(node, call)) {
         end(node, call, UST_E_TIMEOUT, NULL, 0);
-        return;
+    } else if (call->state == CALL_SENT && !may_pass_over(node, call)) {
+        wait_until(node, call, CALL_OVERDUE, call->heeded_until);
+    } else {
+        node_add(node, VALUE_RETRIES, call->state != CALL_HELD);
+        send_again(node, call);
     }
-    node->retries++;
-    choose_other(node, call, &target);
-    attempt(node, call, call->replay->post, &target);
 }
 
 void calls_sweep(struct node_state *node) {
     struct calls *calls = &node->calls;
-    ust_duration next = UST_FOREVER;
-    for (uint32_t i = 0; i < calls->count; i++) {
-        struct call *call = &calls->slots[i];
-        if (call->key && call->due <= node->now)
+    calls->sweep_at = UST_FOREVER;
+    calls->swept_at = node->now;
+    LIST_EACH (call, &calls->open, struct call, node) {
+        ust_duration look = MIN(MAX((node->now - call->began_at) / 4, SOONEST_LOOK), LATEST_LOOK);
+        bool is_due = call->due <= node->now;
+        calls->sweep_at = MIN(calls->sweep_at, node->now + look);
+        if (is_due && call->state == CALL_SENT)
+            placement_note_timeout(node, &call->attempts[call->made - 1]);
+        if (!ust_request_is_pending(node->system, call->post->request))
+            end(node, call, UST_E_CANCELLED, NULL, 0);
+        else if (is_due)
             on_due(node, call);
-        next = call->key ? MIN(next, call->due) : next;
+        else
+            calls->sweep_at = MIN(calls->sweep_at, call->due);
     }
-    calls->sweep_at = MAX(next, node->now + SWEEP_GAP);
+    calls->sweep_at = MAX(calls->sweep_at, node->now + SWEEP_GAP);
 }
 
-void calls_close(struct node_state *node) {
-    for (uint32_t i = 0; i < node->calls.count; i++)
-        if (node->calls.slots[i].key)
-            end(node, &node->calls.slots[i], UST_E_SHUTDOWN, NULL, 0);
-    free(node->calls.slots);
+void calls_end_all(struct node_state *node) {
+    LIST_EACH (call, &node->calls.open, struct call, node)
+        end(node, call, UST_E_SHUTDOWN, NULL, 0);
 }

@@ -20,8 +20,14 @@ struct contact {
 };
 
 enum command_type {
-    COMMAND_WAKE,
-    COMMAND_EXPORT, /* a request, with a struct export_command */
+    COMMAND_WAKE, /* 0, which is what a shutdown sends */
+    /* Requests, with a struct export_command. The last three need only its name and time. */
+    COMMAND_EXPORT,
+    COMMAND_SWAP,
+    COMMAND_PAUSE,
+    COMMAND_RESUME,
+    COMMAND_UNEXPORT,
+    COMMAND_LIST, /* a struct list_command */
     /* A request, with a struct target. It is answered at the next heartbeat that offers that, or at
      * its end, with a struct sighting; if the incarnation is 0, by any node of the name. */
     COMMAND_WATCH,
@@ -34,9 +40,23 @@ struct export_command {
     ust_actor actor;
     ust_device *device;
     ust_device_pool *pool;
+    ust_duration until; /* the end of its wait */
+    ust_duration probe_timeout;
+    uint32_t probe_type, probe_size;
+    unsigned char probe[];
 };
 
-/* With no `node`, it is the service's queue group. */
+/* Answers `request` with the name's servers, in structs of `room` bytes. With a `room` of 0 the
+ * command is itself the request, and is answered with their digest once that is not the `known`
+ * one. */
+struct list_command {
+    char name[TOKEN_SIZE];
+    ust_request request;
+    size_t room;
+    uint64_t known;
+};
+
+/* With no `node`, it is whoever serves the name. */
 struct target {
     uint64_t incarnation;
     uint32_t serial;
@@ -61,8 +81,8 @@ struct post {
 };
 
 struct relayed {
-    uint64_t call;
-    ust_status refusal; /* in place of a reply */
+    uint64_t call, peer; /* one is 0: what is sent to a peer outside a call has its incarnation */
+    ust_status refusal;  /* in place of a reply */
     size_t size;
     unsigned char bytes[];
 };

@@ -1,4 +1,4 @@
-/* All that calls the NATS client. */
+/* With dialer.c, all that calls the NATS client. */
 #include "cluster/connection.h"
 
 #include <fcntl.h>
@@ -13,13 +13,7 @@
 #include "base/compiler.h"
 #include "base/fd.h"
 
-enum {
-    MOST_URLS = 16,
-    DIAL_MILLISECONDS = 1000,
-    READ_SIZE = 1 << 18,
-    CONGESTED = 1 << 20,
-    MOST_TAKEN_BYTES = 1 << 18
-};
+enum { CONGESTED = 1 << 20, MOST_TAKEN_BYTES = 1 << 18 };
 
 static void set_fd(struct connection *connection, int fd) {
     pthread_mutex_lock(&connection->lock);
@@ -33,6 +27,7 @@ static natsStatus on_attach(void **data, void *loop, natsConnection *client, nat
     (void)client;
     struct connection *connection = *data = loop;
     connection->wants_write = connection->broken = false;
+    connection->socket = socket;
     set_fd(connection, fcntl(socket, F_DUPFD_CLOEXEC, 0));
     fcntl(socket, F_SETFD, FD_CLOEXEC);
     return connection->fd < 0 ? NATS_SYS_ERROR : NATS_OK;
@@ -53,7 +48,7 @@ static natsStatus on_detach(void *data) {
 }
 
 /* The client's own words begin with a place in its source. */
-static void explain(natsStatus status, const char *what, char *why) {
+void connection_explain(natsStatus status, const char *what, char *why) {
     natsStatus latest = NATS_OK;
     const char *words = nats_GetLastError(&latest);
     const char *past = words ? strstr(words, "): ") : NULL;
@@ -64,90 +59,9 @@ static void explain(natsStatus status, const char *what, char *why) {
     snprintf(why, WHY_SIZE, "%s: %.*s", what, (int)strcspn(words, "\r\n"), words);
 }
 
-/* One that begins with "://" has been parted from its scheme, which may have asked for TLS. */
-static natsStatus set_servers(natsOptions *options, const char *list) {
-    const char *urls[MOST_URLS + 1];
-    int count = 0;
-    bool whole = true;
-    char *copy = strdup(list);
-    char *rest = NULL;
-    while (copy && count <= MOST_URLS &&
-           (urls[count] = strtok_r(count ? NULL : copy, ", \t\r\n", &rest)))
-        whole &= strncmp(urls[count++], "://", strlen("://")) != 0;
-    natsStatus status = whole && count && count <= MOST_URLS
-                            ? natsOptions_SetServers(options, urls, count)
-                            : NATS_INVALID_ARG;
-    free(copy);
-    return status;
-}
-
-/* The client takes any scheme for nats://, or from release 3.13 any but a lower-case tls://. It
- * gives every server of the list the same password and messages, so one URL decides for all. */
-static bool wants_tls(const ust_node_options *given) {
-    static const char *const schemes[] = {"tls://", "ssl://", "wss://", "https://"};
-    for (size_t i = 0; given->url && i < COUNT_OF(schemes); i++)
-        if (strcasestr(given->url, schemes[i]))
-            return true;
-    return given->tls_authority || given->tls_certificate;
-}
-
-/* Returns the option that was refused, or NULL. */
-static const char *set_access(natsOptions *options, const ust_node_options *given,
-                              natsStatus *status) {
-    if ((*status = set_servers(options, given->url ? given->url : "nats://127.0.0.1:4222")))
-        return "url must have 1 to 16 URLs";
-    if ((given->user || given->password) &&
-        (*status = natsOptions_SetUserInfo(options, given->user, given->password)))
-        return "user";
-    if (given->token && (*status = natsOptions_SetToken(options, given->token)))
-        return "token";
-    if (given->credentials_file && (*status = access(given->credentials_file, R_OK)
-                                                  ? NATS_NOT_FOUND
-                                                  : natsOptions_SetUserCredentialsFromFiles(
-                                                        options, given->credentials_file, NULL)))
-        return "credentials_file";
-    if (given->tls_authority &&
-        (*status = natsOptions_LoadCATrustedCertificates(options, given->tls_authority)))
-        return "tls_authority";
-    if ((given->tls_certificate || given->tls_key) &&
-        (*status =
-             natsOptions_LoadCertificatesChain(options, given->tls_certificate, given->tls_key)))
-        return "tls_certificate and tls_key";
-    /* A server names others before the handshake, and each would be checked under its own name. */
-    if (wants_tls(given) && ((*status = natsOptions_SetSecure(options, true)) ||
-                             (*status = natsOptions_SetIgnoreDiscoveredServers(options, true))))
-        return "TLS";
-    return NULL;
-}
-
-ust_status connection_init(struct connection *connection, const ust_node_options *given,
-                           char *why) {
+void connection_init(struct connection *connection) {
     *connection = (struct connection){.lock = PTHREAD_MUTEX_INITIALIZER, .fd = -1};
     sem_init(&connection->listener_done, 0, 0);
-    natsStatus status = natsOptions_Create(&connection->options);
-    if (status || natsOptions_SetTimeout(connection->options, DIAL_MILLISECONDS) ||
-        natsOptions_SetIOBufSize(connection->options, READ_SIZE) ||
-        natsOptions_SetName(connection->options, given->name))
-        return UST_E_NO_MEMORY;
-    natsOptions *options = connection->options;
-    const char *refused = set_access(options, given, &status);
-    if (refused) {
-        explain(status, refused, why);
-        return UST_E_INVALID;
-    }
-    ust_status verdict = given->configure ? given->configure(given->context, options) : UST_OK;
-    if (verdict) {
-        snprintf(why, WHY_SIZE, "configure returned %s", ust_status_name(verdict));
-        return verdict;
-    }
-    natsOptions_SetAllowReconnect(options, false);
-    natsOptions_SetRetryOnFailedConnect(options, false, NULL, NULL);
-    natsOptions_SetPingInterval(options, 0);
-    natsOptions_SetNoEcho(options, false);
-    natsOptions_SetSendAsap(options, true); /* so it tells us of each write, and starts no thread */
-    natsOptions_SetEventLoop(options, connection, on_attach, on_read_wanted, on_write_wanted,
-                             on_detach);
-    return UST_OK;
 }
 
 /* All at once, since destroying a message wakes a thread of the client's. */
@@ -159,16 +73,22 @@ static void destroy_taken(struct connection *connection) {
 
 void connection_destroy(struct connection *connection) {
     destroy_taken(connection);
-    natsOptions_Destroy(connection->options);
     free(connection->frame);
 }
 
-ust_status connection_dial(struct connection *connection, char *why) {
+/* An account's or a user's own limit comes after the handshake, and a server may change it. */
+static void read_limit(struct connection *connection) {
+    int64_t room = natsConnection_GetMaxPayload(connection->client) - ENVELOPE_SIZE;
+    connection->max_payload = (size_t)MIN(MAX(room, 0), UST_MAX_COPY);
+}
+
+ust_status connection_dial(struct connection *connection, natsOptions *options, char *why) {
     fd_fill_standard();
-    natsStatus status = natsConnection_Connect(&connection->client, connection->options);
+    natsOptions_SetEventLoop(options, connection, on_attach, on_read_wanted, on_write_wanted,
+                             on_detach);
+    natsStatus status = natsConnection_Connect(&connection->client, options);
     if (!status) {
-        int64_t room = natsConnection_GetMaxPayload(connection->client) - ENVELOPE_SIZE;
-        connection->max_payload = (size_t)MIN(MAX(room, 0), UST_MAX_COPY);
+        read_limit(connection);
         return UST_OK;
     }
     connection->client = NULL;
@@ -176,8 +96,8 @@ ust_status connection_dial(struct connection *connection, char *why) {
     bool denied = status == NATS_CONNECTION_AUTH_FAILED || status == NATS_NOT_PERMITTED ||
                   status == NATS_SSL_ERROR || status == NATS_SECURE_CONNECTION_WANTED ||
                   status == NATS_SECURE_CONNECTION_REQUIRED;
-    explain(status, denied ? "no access to the NATS server" : "cannot connect to a NATS server",
-            why);
+    connection_explain(
+        status, denied ? "no access to the NATS server" : "cannot connect to a NATS server", why);
     if (status == NATS_SECURE_CONNECTION_WANTED)
         snprintf(why, WHY_SIZE, "no access to the NATS server: it does not require TLS");
     if (strstr(why, "Expected 'PONG', got ''")) /* TLS 1.3 checks a client after the handshake */
@@ -228,6 +148,13 @@ void connection_hang_up(struct connection *connection, char *why) {
     connection_cut(connection);
     connection_flush(connection); /* it fails, and so the client does not wait to send the rest */
     natsConnection_Destroy(connection->client);
+    /* Later releases of the client leave these two to the event loop. */
+#if NATS_VERSION_NUMBER >= 0x030902
+    natsConnection_ProcessCloseEvent(&connection->socket);
+#endif
+#if NATS_VERSION_NUMBER >= 0x030b00
+    natsConnection_ProcessDetachedEvent(connection->client);
+#endif
     connection->queued = 0;
     connection->client = NULL;
     set_fd(connection, -1);
@@ -235,6 +162,7 @@ void connection_hang_up(struct connection *connection, char *why) {
 
 void connection_read(struct connection *connection) {
     natsConnection_ProcessReadEvent(connection->client);
+    read_limit(connection);
 }
 
 static ust_status publish_bytes(struct connection *connection, const char *subject,
@@ -243,6 +171,8 @@ static ust_status publish_bytes(struct connection *connection, const char *subje
         reply_to
             ? natsConnection_PublishRequest(connection->client, subject, reply_to, bytes, (int)size)
             : natsConnection_Publish(connection->client, subject, bytes, (int)size);
+    if (status == NATS_MAX_PAYLOAD)
+        return UST_E_LIMIT;
     connection->queued += size;
     connection->broken |= status != NATS_OK; /* part of it may be in the buffer */
     return status ? UST_E_UNREACHABLE : UST_OK;
@@ -288,6 +218,11 @@ void connection_unsubscribe(natsSubscription **subscription) {
     *subscription = NULL;
 }
 
+/* The client starts a thread for this, which ends with the server's answer or the connection. */
+void connection_stop_subscription(natsSubscription *subscription) {
+    natsSubscription_DrainTimeout(subscription, -1);
+}
+
 bool connection_take(struct connection *connection, natsSubscription *subscription,
                      natsMsg **message) {
     uint64_t queued = 0;
@@ -319,6 +254,12 @@ void connection_listen(struct connection *connection, const char *subject, natsM
         return;
     }
     natsSubscription_SetPendingLimits(connection->listener, -1, -1);
+}
+
+bool connection_has_unheard(const struct connection *connection) {
+    uint64_t queued = 0;
+    return connection->listener && !natsSubscription_QueuedMsgs(connection->listener, &queued) &&
+           queued;
 }
 
 static void write_whole(unsigned char *into, const struct envelope *envelope) {

@@ -10,15 +10,17 @@
 #include <nats/nats.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <stdatomic.h>
 
 #include "cluster/envelope.h"
 
 enum { WHY_SIZE = 256, MOST_TAKEN = 1024, LONGEST_SUBJECT = 512, MOST_JOINED = 16 << 10 };
 
 struct connection {
-    natsOptions *options;
-    natsConnection *client; /* NULL while it is down */
-    bool wants_write, broken;
+    natsConnection *client;   /* NULL while it is down */
+    natsSock socket;          /* the client's own */
+    _Atomic bool wants_write; /* a thread that drains a subscription sets it too */
+    bool broken;
     size_t max_payload; /* after the envelope */
     unsigned char *frame;
     size_t frame_room;
@@ -43,13 +45,14 @@ struct connection {
     int fd;               /* our own duplicate, since the client closes its socket when it likes */
 };
 
-/* The connection must not move afterwards, and needs connection_destroy even on failure. `why` has
- * WHY_SIZE bytes, here and below. */
-ust_status connection_init(struct connection *connection, const ust_node_options *given, char *why);
+/* The connection must not move afterwards. */
+void connection_init(struct connection *connection);
 void connection_destroy(struct connection *connection);
 
+/* Words for a failure of the client's. `why` has WHY_SIZE bytes, here and below. */
+void connection_explain(natsStatus status, const char *what, char *why);
 /* Blocks, for up to a second a server. */
-ust_status connection_dial(struct connection *connection, char *why);
+ust_status connection_dial(struct connection *connection, natsOptions *options, char *why);
 /* Once its subscriptions are freed. Says what broke it, if anything did. */
 void connection_hang_up(struct connection *connection, char *why);
 /* Any thread. */
@@ -68,7 +71,10 @@ bool connection_is_congested(const struct connection *connection);
 /* NULL if the connection is down, or breaks. `group` may be NULL. */
 natsSubscription *connection_subscribe(struct connection *connection, const char *subject,
                                        const char *group);
+/* Throws away what is on its way to the subscription. */
 void connection_unsubscribe(natsSubscription **subscription);
+/* Has the server send it no more, and keeps it open for what is on its way. */
+void connection_stop_subscription(natsSubscription *subscription);
 /* Returns false if nothing is left of what has been read, also for NULL. The message lasts until
  * the next call. It is NULL for a "no responders" notice, which the client hands only to a
  * listener. */
@@ -79,6 +85,7 @@ bool connection_take(struct connection *connection, natsSubscription *subscripti
  * until connection_hang_up returns. */
 void connection_listen(struct connection *connection, const char *subject, natsMsgHandler hear,
                        void *context);
+bool connection_has_unheard(const struct connection *connection);
 
 /* Queues it, or gives UST_E_UNREACHABLE, UST_E_LIMIT or UST_E_NO_MEMORY. `reply_to` may be NULL. */
 ust_status connection_publish(struct connection *connection, const char *subject,

@@ -7,11 +7,13 @@
 enum {
     KIND_AT = 4,
     FLAGS_AT = 5,
+    LOAD_AT = 6,
     CODE_AT = 8,
     SIZE_AT = 12,
     STAMP_AT = 16,
     CALL_AT = 24,
-    SERVING = 1
+    SERVING = 1,
+    SICK = 2
 };
 
 static const unsigned char magic[] = {'U', 'S', 'T', 1};
@@ -50,7 +52,7 @@ unsigned char *roll_write_name(unsigned char *into, const char *name) {
 
 unsigned char *roll_write_offer(unsigned char *into, const struct offer *offer) {
     serial_write(into, offer->serial);
-    into[SERIAL_SIZE] = offer->serving ? SERVING : 0;
+    into[SERIAL_SIZE] = (offer->serving ? SERVING : 0) | (offer->sick ? SICK : 0);
     return roll_write_name(into + SERIAL_SIZE + 1, offer->name);
 }
 
@@ -72,6 +74,7 @@ bool roll_read_offer(struct roll *roll, struct offer *offer) {
     struct roll rest = {roll->at + SERIAL_SIZE + 1, roll->end};
     offer->serial = serial_read(roll->at);
     offer->serving = roll->at[SERIAL_SIZE] & SERVING;
+    offer->sick = roll->at[SERIAL_SIZE] & SICK;
     if (!offer->serial || !roll_read_name(&rest, offer->name))
         return false;
     *roll = rest;
@@ -80,9 +83,9 @@ bool roll_read_offer(struct roll *roll, struct offer *offer) {
 
 void envelope_write(unsigned char *into, const struct envelope *envelope) {
     memcpy(into, magic, sizeof magic);
-    put(into + KIND_AT, CODE_AT - KIND_AT, 0);
     into[KIND_AT] = (unsigned char)envelope->kind;
     into[FLAGS_AT] = envelope->flags;
+    put(into + LOAD_AT, CODE_AT - LOAD_AT, envelope->load);
     put(into + CODE_AT, SIZE_AT - CODE_AT, envelope->code);
     put(into + SIZE_AT, STAMP_AT - SIZE_AT, envelope->size);
     put(into + STAMP_AT, CALL_AT - STAMP_AT, envelope->stamp);
@@ -122,7 +125,8 @@ bool envelope_read(const void *bytes, size_t size, struct envelope *envelope) {
                                   .call = get(head + CALL_AT, ENVELOPE_SIZE - CALL_AT),
                                   .payload = head + ENVELOPE_SIZE,
                                   .size = size - ENVELOPE_SIZE,
-                                  .flags = head[FLAGS_AT]};
+                                  .flags = head[FLAGS_AT],
+                                  .load = (uint16_t)get(head + LOAD_AT, CODE_AT - LOAD_AT)};
     switch (envelope->kind) {
     case KIND_REPLY:
         return is_status(envelope->code);

@@ -12,10 +12,26 @@ enum {
 };
 
 enum kind { KIND_SEND = 1, KIND_REQUEST, KIND_REPLY, KIND_HEARTBEAT, KIND_ENDED };
-/* A flag of a request: if its reply subject has ".reply." in it, the reply may go to that subject
- * less the last token, joined with others. */
-enum { REQUEST_QUICK_REPLY = 1 };
-enum { HEARTBEAT_IS_NEW = 1 /* a flag in its code: others should send theirs at once */ };
+enum {
+    /* If its reply subject has ".reply." in it, the reply may go to that subject less the last
+     * token, joined with others. */
+    REQUEST_QUICK_REPLY = 1,
+    /* It is for whoever serves the name, and its sender has chosen this export. */
+    REQUEST_PLACED = 2
+};
+enum { REPLY_NOT_STARTED = 1 /* the node has refused it, and another may take it */ };
+/* These flags are in its code. */
+enum {
+    HEARTBEAT_IS_NEW = 1,     /* others should send theirs at once */
+    HEARTBEAT_AFTER_LOSS = 2, /* the first since it lost a connection, and what was on the way */
+    HEARTBEAT_MOVING = 4      /* it is changing servers: hold its mail until its next heartbeat */
+};
+/* Serial 0 is no export's. A request to it is refused, which shows that the node lives, and a
+ * message to it is for the node itself, with one of these types. */
+enum {
+    CONTROL_ACCESS, /* from the node itself, with its incarnation in `call` */
+    CONTROL_CANCEL  /* the request whose number is in `call` */
+};
 
 struct envelope {
     enum kind kind;
@@ -26,6 +42,7 @@ struct envelope {
     size_t size;
     unsigned char flags;
     uint64_t call; /* the asker's own number for a request, which the reply repeats */
+    uint16_t load; /* in the reply to a placed request: the answers that the export still owes */
 };
 
 /* An export, as a heartbeat lists it. */
@@ -33,6 +50,7 @@ struct offer {
     uint32_t serial; /* never 0, and never used twice in an incarnation */
     bool serving;
     char name[TOKEN_SIZE];
+    bool sick; /* it is not serving, but takes placed requests */
 };
 
 /* What is left to read of a heartbeat's payload. */

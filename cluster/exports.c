@@ -1,40 +1,38 @@
-/* The actors that other nodes can reach, and the requests that those are serving. */
-#include <stdio.h>
+#include "cluster/exports.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "cluster/node.h"
+#include "cluster/heartbeats.h"
+#include "cluster/probe.h"
+#include "cluster/serving.h"
+#include "cluster/traffic.h"
 
-struct exported {
+#define LOOK_AGAIN UST_MS(5) /* while a change waits for a lull or a time */
+
+/* A command that has been carried out, and is answered once it has taken effect. */
+struct wait {
     struct node node;
-    struct offer offer;
-    struct export_command command;
-    natsSubscription *group;
+    enum command_type type;
+    ust_request request;
+    ust_duration until;
+    uint64_t barrier;
+    uint64_t place;                   /* of the last request that a swapped actor got */
+    struct export_command *successor; /* an export that awaits the news of this one's death */
 };
 
-struct asker {
-    uint64_t call;
-    const char *subject;
-    bool quick; /* that is the quick one, on which replies may be joined */
-};
+/* ---- Actors and devices ---- */
 
-/* Its address is the tag of the request to the actor. */
-struct served {
-    struct node node;
-    struct asker asker;
-    char subject[];
-};
-
-static ust_device *device_at(const struct export_command *command, uint32_t index) {
-    if (command->pool)
-        return ust_device_pool_member(command->pool, index);
-    return index ? NULL : command->device;
+static ust_device *device_at(const struct export_command *options, uint32_t index) {
+    if (options->pool)
+        return ust_device_pool_member(options->pool, index);
+    return index ? NULL : options->device;
 }
 
-static bool can_serve(const struct export_command *command) {
+static bool can_serve(const struct export_command *options) {
     ust_device *device = NULL;
     uint32_t count = 0;
-    for (; (device = device_at(command, count)); count++) {
+    for (; (device = device_at(options, count)); count++) {
         ust_device_info info = UST_INIT(ust_device_info);
         if (!ust_device_query(device, &info) && info.health <= UST_HEALTH_RECOVERING)
             return true;
@@ -42,224 +40,319 @@ static bool can_serve(const struct export_command *command) {
     return !count;
 }
 
-void exports_review(struct node_state *node, bool take_requests) {
-    LIST_EACH (exported, &node->exports, struct exported, node) {
-        bool serving = take_requests && can_serve(&exported->command);
-        if (serving != exported->offer.serving)
-            peers_beat_soon(node);
-        exported->offer.serving = serving;
-        if (serving && !exported->group) {
-            char subject[SUBJECT_SIZE];
-            snprintf(subject, sizeof subject, "%s.service.%s", node->cluster, exported->offer.name);
-            exported->group =
-                connection_subscribe(&node->connection, subject, exported->offer.name);
-        } else if (!serving) {
-            connection_unsubscribe(&exported->group);
-        }
-    }
+/* The address differs with the options, so that old and new can name one device during a swap. */
+static ust_address notices_for(const struct node_state *node,
+                               const struct export_command *options) {
+    return UST_TO(ust_inbox_actor(node->answers), (uintptr_t)options);
 }
 
-static ust_address notices_of(const struct node_state *node, const struct exported *exported) {
-    return UST_TO(ust_inbox_actor(node->answers), exported->offer.serial);
-}
-
-static void remove_export(struct node_state *node, struct exported *exported) {
+static void unsubscribe(struct node_state *node, const struct export_command *options) {
     ust_device *device = NULL;
-    for (uint32_t i = 0; (device = device_at(&exported->command, i)); i++)
-        ust_device_unsubscribe(device, notices_of(node, exported));
-    connection_unsubscribe(&exported->group);
-    list_remove(&node->exports, &exported->node);
-    node->export_count--;
-    free(exported);
+    for (uint32_t i = 0; (device = device_at(options, i)); i++)
+        ust_device_unsubscribe(device, notices_for(node, options));
 }
 
-static bool fits_in_heartbeat(const struct node_state *node, const char *name) {
-    unsigned char roll[LARGEST_ROLL];
-    struct offer offer = {0};
-    stpcpy(offer.name, name);
-    unsigned char *end = exports_write_offers(node, roll_write_name(roll, node->name));
-    return (size_t)(roll_write_offer(end, &offer) - roll) <= node->connection.max_payload;
+static void detach(struct node_state *node, struct exported *exported) {
+    probe_reset(node, exported);
+    ust_inbox_cancel(node->answers, exported->monitor);
+    unsubscribe(node, exported->options);
 }
 
-static ust_status add(struct node_state *node, const struct export_command *command) {
-    LIST_EACH (other, &node->exports, struct exported, node)
-        if (strcmp(other->offer.name, command->name) == 0)
-            return UST_E_NAME_TAKEN;
-    if (node->export_count == UST_MAX_EXPORTS || node->last_serial == UINT32_MAX ||
-        !fits_in_heartbeat(node, command->name))
-        return UST_E_LIMIT;
-    struct exported *exported = calloc(1, sizeof *exported);
-    if (!exported)
-        return UST_E_NO_MEMORY;
-    exported->command = *command;
-    exported->offer.serial = ++node->last_serial;
-    memcpy(exported->offer.name, command->name, sizeof command->name);
-    list_append(&node->exports, &exported->node);
-    node->export_count++;
+/* Gives the export these options, in place of any that it has. On failure it is as it was. */
+static ust_status attach(struct node_state *node, struct exported *exported,
+                         struct export_command *options) {
+    ust_ticket monitor;
     ust_status status =
-        ust_inbox_monitor(node->answers, command->actor, exported->offer.serial, NULL);
-    ust_device *device = NULL;
-    for (uint32_t i = 0; !status && (device = device_at(command, i)); i++)
-        status = ust_device_subscribe(device, notices_of(node, exported));
+        ust_inbox_monitor(node->answers, options->actor, exported->offer.serial, &monitor);
     if (status)
-        remove_export(node, exported);
-    return status;
-}
-
-/* Its own heartbeat comes back after the server has seen the subscription. */
-void exports_add(struct node_state *node, const ust_message *command) {
-    ust_status status = node->leaving ? UST_E_SHUTDOWN : add(node, command->data);
-    if (status || !node->connected) {
-        ust_reply(node->system, command->request, status, NULL, 0);
-        return;
+        return status;
+    ust_device *device = NULL;
+    for (uint32_t i = 0; !status && (device = device_at(options, i)); i++)
+        status = ust_device_subscribe(device, notices_for(node, options));
+    if (status) {
+        ust_inbox_cancel(node->answers, monitor);
+        unsubscribe(node, options);
+        return status;
     }
-    exports_review(node, true);
-    peers_beat_soon(node);
-    peers_watch(node,
-                &(struct target){.incarnation = node->incarnation, .serial = node->last_serial},
-                command->request, node->now + node->silence, UST_OK);
+    if (exported->options)
+        detach(node, exported);
+    free(exported->options);
+    exported->options = options;
+    exported->monitor = monitor;
+    exported->has_device = can_serve(options);
+    admission_start_over(&exported->admission);
+    return UST_OK;
 }
 
-static struct exported *find(const struct node_state *node, uint64_t serial) {
-    LIST_EACH (exported, &node->exports, struct exported, node)
-        if (exported->offer.serial == serial)
+/* ---- Beginnings and ends ---- */
+
+static struct exported *find(const struct node_state *node, const char *name) {
+    LIST_EACH (exported, &node->exports.all, struct exported, node)
+        if (exported->state != EXPORT_ENDED && strcmp(exported->offer.name, name) == 0)
             return exported;
     return NULL;
 }
 
-static ust_status send_reply(struct node_state *node, const struct asker *asker,
-                             const struct envelope *reply) {
-    return io_count(node,
-                    asker->quick
-                        ? connection_join(&node->connection, asker->subject, reply)
-                        : connection_publish(&node->connection, asker->subject, NULL, reply),
-                    asker->subject);
+static bool fits_in_heartbeat(const struct node_state *node, const struct offer *offer) {
+    unsigned char roll[LARGEST_ROLL];
+    unsigned char *end = roll_write_offer(heartbeats_write_roll(node, roll), offer);
+    return (size_t)(end - roll) <= node->max_payload;
 }
 
-static void answer(struct node_state *node, const struct asker *asker, ust_status status,
-                   const void *data, size_t size) {
-    struct envelope reply = {.kind = KIND_REPLY,
-                             .code = status == UST_EXIT ? UST_E_DEAD : status,
-                             .stamp = node->incarnation,
-                             .call = asker->call,
-                             .payload = data,
-                             .size = size};
-    if (send_reply(node, asker, &reply) != UST_E_LIMIT)
-        return;
-    reply.code = UST_E_LIMIT;
-    reply.size = 0;
-    send_reply(node, asker, &reply);
-}
-
-static ust_status ask(struct node_state *node, ust_actor actor, const struct envelope *request,
-                      const struct asker *asker, ust_duration timeout) {
-    size_t size = strlen(asker->subject) + 1;
-    if (node->served_count == UST_MAX_REMOTE_ASKS)
-        return UST_E_FULL;
-    struct served *served = malloc(sizeof *served + size);
-    if (!served)
-        return UST_E_OVERLOADED;
-    ust_status status = ust_inbox_ask(node->answers, actor, request->code, request->payload,
-                                      request->size, timeout, (uintptr_t)served, NULL);
+/* Takes over `options` if it succeeds. */
+static ust_status add(struct node_state *node, struct export_command *options,
+                      struct exported **made) {
+    struct offer offer = {.serial = node->exports.last_serial + 1};
+    memcpy(offer.name, options->name, sizeof offer.name);
+    if (find(node, offer.name))
+        return UST_E_NAME_TAKEN;
+    if (node_value(node, VALUE_EXPORTS) == UST_MAX_EXPORTS || !offer.serial ||
+        !fits_in_heartbeat(node, &offer))
+        return UST_E_LIMIT;
+    struct exported *exported = *made = calloc(1, sizeof *exported);
+    if (!exported)
+        return UST_E_NO_MEMORY;
+    exported->offer = offer;
+    ust_status status = attach(node, exported, options);
     if (status) {
-        free(served);
+        free(exported);
         return status;
     }
-    served->asker = *asker;
-    served->asker.subject = memcpy(served->subject, asker->subject, size);
-    list_append(&node->served, &served->node);
-    node->served_count++;
+    node->exports.last_serial++;
+    list_append(&node->exports.all, &exported->node);
+    node_add(node, VALUE_EXPORTS, 1);
     return UST_OK;
 }
 
-/* The server would close the connection for a publication to a subject that is longer than it
- * allows. Between accounts it puts a subject of its own in place of the asker's, with no quick
- * form. */
-static bool read_asker(natsMsg *message, const struct envelope *request, struct asker *asker,
-                       char *room) {
-    const char *subject = natsMsg_GetReply(message);
-    if (!subject || !*subject || strlen(subject) > LONGEST_SUBJECT || strpbrk(subject, "*> \t\r\n"))
-        return false;
-    stpcpy(room, subject);
-    *asker = (struct asker){request->call, room,
-                            request->flags & REQUEST_QUICK_REPLY && strstr(subject, ".reply.")};
-    if (asker->quick)
-        *strrchr(room, '.') = '\0';
-    return true;
+static void end(struct node_state *node, struct exported *exported, ust_status reason) {
+    detach(node, exported);
+    exported->state = EXPORT_ENDED;
+    node_add(node, VALUE_EXPORTS, -1);
+    heartbeats_tell_end(node, exported->offer.serial, reason);
+    node->exports.review_at = node->now;
 }
 
-static void deliver(struct node_state *node, const struct exported *exported, natsMsg *message) {
-    char subject[LONGEST_SUBJECT + 1];
-    struct asker asker = {0};
-    struct envelope envelope;
-    if (!io_open_envelope(node, message, KIND_SEND, KIND_REQUEST, &envelope))
-        return;
-    bool asks = envelope.kind == KIND_REQUEST;
-    ust_duration left = envelope.stamp ? (ust_duration)envelope.stamp - unix_now() : PATIENCE;
-    if ((asks && !read_asker(message, &envelope, &asker, subject)) || left <= 0) {
-        io_drop(node, left <= 0 ? DROP_EXPIRED : DROP_MALFORMED, natsMsg_GetSubject(message));
+static void remove_export(struct node_state *node, struct exported *exported) {
+    list_remove(&node->exports.all, &exported->node);
+    free(exported->options);
+    free(exported);
+}
+
+/* ---- Commands ---- */
+
+static void begin_wait(struct node_state *node, struct exported *exported, struct wait *wait) {
+    wait->barrier = barrier_raise(node);
+    wait->place = exported->admission.last;
+    list_append(&exported->waits, &wait->node);
+    node->exports.review_at = node->now;
+}
+
+static void end_wait(struct node_state *node, struct wait *wait, ust_status status) {
+    ust_reply(node->system, wait->request, status, NULL, 0);
+    free(wait->successor);
+    free(wait);
+}
+
+/* A join may return before this node has heard of the death, and the name is free from then on. */
+static ust_status begin_export(struct node_state *node, struct wait *wait,
+                               struct export_command *options, struct exported **exported) {
+    *exported = find(node, options->name);
+    if (!*exported || ust_join(node->system, (*exported)->options->actor, 0, NULL))
+        return add(node, options, exported);
+    wait->successor = options;
+    return UST_OK;
+}
+
+static ust_status carry_out(struct node_state *node, struct wait *wait,
+                            struct export_command *options, struct exported **exported) {
+    if (node->leaving || node->component.must_drain)
+        return UST_E_SHUTDOWN;
+    if (wait->type == COMMAND_EXPORT)
+        return begin_export(node, wait, options, exported);
+    *exported = find(node, options->name);
+    if (!*exported || (*exported)->state == EXPORT_CLOSING)
+        return UST_E_NOT_FOUND;
+    if (wait->type == COMMAND_SWAP)
+        return attach(node, *exported, options);
+    (*exported)->state = wait->type == COMMAND_PAUSE    ? EXPORT_PAUSED
+                         : wait->type == COMMAND_RESUME ? EXPORT_OPEN
+                                                        : EXPORT_CLOSING;
+    free(options);
+    return UST_OK;
+}
+
+/* Takes over both. */
+static void obey(struct node_state *node, struct wait *wait, struct export_command *options) {
+    struct exported *exported = NULL;
+    ust_status status = carry_out(node, wait, options, &exported);
+    if (status) {
+        free(options);
+        end_wait(node, wait, status);
         return;
     }
-    node->received++;
-    ust_status status = UST_E_DEAD;
-    if (exported)
-        status = asks ? ask(node, exported->command.actor, &envelope, &asker, left)
-                      : ust_send(node->system, exported->command.actor, envelope.code,
-                                 envelope.payload, envelope.size);
-    if (status == UST_E_FULL || status == UST_E_OVERLOADED || status == UST_E_NO_MEMORY)
-        io_drop(node, DROP_OVERFLOWED, exported->offer.name);
-    else if (status && envelope.size > UST_MAX_COPY)
-        io_drop(node, DROP_TOO_LARGE, natsMsg_GetSubject(message));
-    if (status && asks)
-        answer(node, &asker, status == UST_E_DEAD ? UST_E_UNREACHABLE : status, NULL, 0);
+    if (wait->type == COMMAND_EXPORT || wait->type == COMMAND_RESUME)
+        wait->until = node->now + node->silence;
+    begin_wait(node, exported, wait);
 }
 
-static void deliver_by_serial(struct node_state *node, natsMsg *message) {
-    const char *serial = io_subject_tail(node, message, "actor");
-    if (serial)
-        deliver(node, find(node, strtoull(serial, NULL, 10)), message);
-    else
-        io_drop(node, DROP_MALFORMED, natsMsg_GetSubject(message));
+void exports_obey(struct node_state *node, const ust_message *command) {
+    struct export_command *options = malloc(command->size);
+    struct wait *wait = options ? malloc(sizeof *wait) : NULL;
+    if (!wait) {
+        free(options);
+        ust_reply(node->system, command->request, UST_E_NO_MEMORY, NULL, 0);
+        return;
+    }
+    memcpy(options, command->data, command->size);
+    *wait =
+        (struct wait){.type = command->type, .request = command->request, .until = options->until};
+    obey(node, wait, options);
+    exports_review(node);
 }
 
-bool exports_take_messages(struct node_state *node) {
-    uint64_t before = node->received;
-    for (natsMsg *message; (message = io_take(node, node->direct));)
-        deliver_by_serial(node, message);
-    LIST_EACH (exported, &node->exports, struct exported, node)
-        for (natsMsg *message; (message = io_take(node, exported->group));)
-            deliver(node, exported, message);
-    return node->received != before;
+/* ---- The review ---- */
+
+static bool is_withdrawn(const struct node_state *node, const struct exported *exported) {
+    return subscription_is_closed(&exported->group) && !exported->owed_by_name &&
+           traffic_has_paused(node, exported->withdrawn_at, exported->arrived_at);
+}
+
+/* Returns UST_E_WOULD_BLOCK while it goes on. */
+static ust_status outcome_of(struct node_state *node, struct exported *exported,
+                             const struct wait *wait) {
+    bool is_known = barrier_is_passed(node, wait->barrier), is_late = node->now >= wait->until;
+    ust_status unfinished = is_late ? UST_E_TIMEOUT : UST_E_WOULD_BLOCK;
+    switch (wait->type) {
+    case COMMAND_SWAP:
+        return serving_owes_up_to(exported, wait->place) ? unfinished : UST_OK;
+    case COMMAND_PAUSE:
+        if (exported->state == EXPORT_OPEN)
+            return UST_E_CANCELLED;
+        return is_known && is_withdrawn(node, exported) ? UST_OK : unfinished;
+    case COMMAND_UNEXPORT: {
+        bool is_idle = is_known && is_withdrawn(node, exported) && !exported->owed;
+        if (!is_idle && !is_late)
+            return UST_E_WOULD_BLOCK;
+        ust_status status = exported->owed ? UST_E_TIMEOUT : UST_OK;
+        serving_cut_short(node, exported);
+        if (exported->state != EXPORT_ENDED)
+            end(node, exported, UST_E_SHUTDOWN);
+        return status;
+    }
+    default:
+        return is_known || is_late ? UST_OK : UST_E_WOULD_BLOCK;
+    }
+}
+
+static void review_waits(struct node_state *node, struct exported *exported) {
+    LIST_EACH (wait, &exported->waits, struct wait, node) {
+        struct export_command *successor = wait->successor;
+        ust_status status = UST_E_WOULD_BLOCK;
+        if (successor && exported->state == EXPORT_ENDED) {
+            list_remove(&exported->waits, &wait->node);
+            wait->successor = NULL;
+            obey(node, wait, successor);
+        } else if (!successor && (status = outcome_of(node, exported, wait)) != UST_E_WOULD_BLOCK) {
+            list_remove(&exported->waits, &wait->node);
+            end_wait(node, wait, status);
+        }
+    }
+}
+
+/* Returns whether its queue group is as it should be. */
+static bool review_offer(struct node_state *node, struct exported *exported) {
+    struct offer *offer = &exported->offer;
+    char subject[SUBJECT_SIZE];
+    bool is_willing = exported->state == EXPORT_OPEN && exported->has_device &&
+                      !node->drain.stage && node_value(node, VALUE_CONNECTED);
+    bool serving = is_willing && !exported->probe.is_sick, sick = is_willing && !serving;
+    if (serving != offer->serving || sick != offer->sick) {
+        traffic_beat_soon(node);
+        exported->withdrawn_at = node->now;
+    }
+    offer->serving = serving;
+    offer->sick = sick;
+    return subscription_steer(node, &exported->group, serving && !node_holds_mail(node),
+                              subject_of_service(node, subject, offer->name), offer->name);
+}
+
+/* The offers come first, so that whoever is answered finds them counted. */
+static void review_once(struct node_state *node) {
+    struct exports *exports = &node->exports;
+    uint64_t serving = 0, sick = 0;
+    exports->review_at = UST_FOREVER;
+    exports->are_changing = false;
+    LIST_EACH (exported, &exports->all, struct exported, node) {
+        ust_duration probe_at = probe_review(node, exported);
+        exports->review_at = MIN(exports->review_at, probe_at);
+        exports->are_changing |= !review_offer(node, exported);
+        serving += exported->offer.serving;
+        sick += exported->probe.is_sick;
+    }
+    node_set(node, VALUE_SERVING, serving);
+    node_set(node, VALUE_SICK, sick);
+    LIST_EACH (exported, &exports->all, struct exported, node) {
+        review_waits(node, exported);
+        bool has_ended = exported->state == EXPORT_ENDED, waits = !list_empty(&exported->waits);
+        if (has_ended && !waits && !exported->owed && subscription_is_closed(&exported->group))
+            remove_export(node, exported);
+        else
+            exports->are_changing |= has_ended || waits;
+    }
+    if (exports->are_changing)
+        exports->review_at = MIN(exports->review_at, node->now + LOOK_AGAIN);
+}
+
+/* A wait may end an export or begin one, and the next heartbeat must find that done. */
+void exports_review(struct node_state *node) {
+    do
+        review_once(node);
+    while (node->exports.review_at <= node->now);
 }
 
 void exports_on_notice(struct node_state *node, const ust_message *notice) {
     struct exported *exported = NULL;
     if (notice->type == UST_MSG_REPLY) {
-        struct served *served =
-            (struct served *)(uintptr_t)notice->tag; // NOLINT(performance-no-int-to-ptr)
-        answer(node, &served->asker, notice->status, notice->data, notice->size);
-        list_remove(&node->served, &served->node);
-        node->served_count--;
-        free(served);
+        (tag_is_probe(notice->tag) ? probe_on_reply : serving_on_reply)(node, notice);
     } else if (notice->type == UST_MSG_DEVICE) {
-        exports_review(node, node->connected && !node->leaving);
-    } else if (notice->type == UST_MSG_DOWN && (exported = find(node, notice->tag))) {
-        peers_tell_end(node, exported->offer.serial, notice->status);
-        remove_export(node, exported);
+        LIST_EACH (each, &node->exports.all, struct exported, node)
+            if ((uintptr_t)each->options == notice->tag)
+                each->has_device = can_serve(each->options);
+        node->exports.review_at = node->now;
+    } else if (notice->type == UST_MSG_DOWN && (exported = exported_find(node, notice->tag))) {
+        end(node, exported, notice->status);
     } else if (notice->request.system) {
         ust_reply(node->system, notice->request, UST_E_INVALID, NULL, 0);
+    } else if (notice->type == MSG_BLAME && notice->size == sizeof(struct blame_notice)) {
+        serving_on_blame(node, notice->data);
     }
 }
 
-unsigned char *exports_write_offers(const struct node_state *node, unsigned char *into) {
-    LIST_EACH (exported, &node->exports, struct exported, node)
-        into = roll_write_offer(into, &exported->offer);
-    return into;
+bool exports_have_left_groups(const struct node_state *node) {
+    LIST_EACH (exported, &node->exports.all, struct exported, node)
+        if (!subscription_is_closed(&exported->group))
+            return false;
+    return true;
+}
+
+void exports_drop_groups(struct node_state *node) {
+    LIST_EACH (exported, &node->exports.all, struct exported, node)
+        subscription_drop(&exported->group);
+}
+
+void exports_cut_short(struct node_state *node) {
+    LIST_EACH (exported, &node->exports.all, struct exported, node)
+        serving_cut_short(node, exported);
 }
 
 void exports_close(struct node_state *node) {
-    LIST_EACH (exported, &node->exports, struct exported, node)
+    exports_cut_short(node);
+    LIST_EACH (exported, &node->exports.all, struct exported, node) {
+        LIST_EACH (wait, &exported->waits, struct wait, node)
+            end_wait(node, wait, UST_E_SHUTDOWN);
+        if (exported->state != EXPORT_ENDED)
+            detach(node, exported);
         remove_export(node, exported);
-    LIST_EACH (served, &node->served, struct served, node)
-        free(served);
+    }
+    free(node->serving.unanswered);
 }

@@ -7,7 +7,9 @@
 #include "base/status.h"
 #include "cluster/node.h"
 
-enum { TAG_CONTACT, TAG_SIGHTING, SMALL_POST = 1024 };
+enum { TAG_CONTACT, TAG_SIGHTING, TAG_CHANGE, TAG_WATCHER, SMALL_POST = 1024 };
+
+#define TELL_AGAIN UST_MS(10)
 
 struct proxy {
     ust_actor node;
@@ -15,6 +17,8 @@ struct proxy {
     struct target target;
     uint32_t attempts;
     ust_duration attempt_timeout;
+    ust_actor watcher;
+    uint64_t digest; /* of the servers, as the watcher was last told; 0 at first */
     /* Until it is ready, one for a single actor stashes its mail. One for a service has all that
      * it needs but the contact, so it keeps posts, which can be sent even if it is stopped first.
      */
@@ -116,6 +120,39 @@ static ust_status watch(ust_system *system, struct proxy *proxy) {
     return status ? end(system, proxy, status == UST_E_DEAD ? UST_E_SHUTDOWN : status) : UST_OK;
 }
 
+/* The I/O thread answers `request`. With no `room`, that is when the servers have changed. */
+static ust_status list(ust_system *system, const struct proxy *proxy, ust_request request,
+                       size_t room) {
+    struct list_command command = {.request = request, .room = room, .known = proxy->digest};
+    memcpy(command.name, proxy->target.name, sizeof command.name);
+    return room ? ust_send(system, proxy->contact.io, COMMAND_LIST, &command, sizeof command)
+                : ust_ask(system, proxy->contact.io, COMMAND_LIST, &command, sizeof command,
+                          UST_FOREVER, TAG_CHANGE, NULL);
+}
+
+static ust_status await_change(ust_system *system, struct proxy *proxy) {
+    ust_status status = list(system, proxy, (ust_request){0}, 0);
+    return status ? end(system, proxy, status == UST_E_DEAD ? UST_E_SHUTDOWN : status) : UST_OK;
+}
+
+/* A watcher that has no room is told later, and one that has ended is told no more. */
+static ust_status tell_watcher(ust_system *system, struct proxy *proxy) {
+    ust_actor self = ust_self(system);
+    ust_status status = ust_send(system, proxy->watcher, UST_MSG_SERVERS, &self, sizeof self);
+    if (status == UST_E_FULL || status == UST_E_OVERLOADED || status == UST_E_NO_MEMORY)
+        return ust_after(system, TELL_AGAIN, TAG_WATCHER, NULL);
+    return status ? UST_OK : await_change(system, proxy);
+}
+
+static void on_question(ust_system *system, const struct proxy *proxy,
+                        const ust_message *question) {
+    size_t room = options_room_asked(question->data, question->size);
+    ust_status status = UST_E_INVALID;
+    if (room && !proxy->target.node[0])
+        status = proxy->ready ? list(system, proxy, question->request, room) : ust_stash(system);
+    report(system, proxy, question->request, question->size, status);
+}
+
 static ust_status on_reply(ust_system *system, struct proxy *proxy, const ust_message *reply) {
     const struct sighting *sighting = reply->data;
     if (reply->status)
@@ -123,6 +160,10 @@ static ust_status on_reply(ust_system *system, struct proxy *proxy, const ust_me
                    reply->status == UST_E_TIMEOUT ? UST_E_UNREACHABLE
                    : reply->status == UST_E_DEAD  ? UST_E_SHUTDOWN
                                                   : reply->status);
+    if (reply->tag == TAG_CHANGE) {
+        memcpy(&proxy->digest, reply->data, sizeof proxy->digest);
+        return tell_watcher(system, proxy);
+    }
     if (reply->tag == TAG_CONTACT && reply->size != sizeof proxy->contact)
         return UST_E_INVALID;
     if (reply->tag == TAG_CONTACT) {
@@ -137,7 +178,9 @@ static ust_status on_reply(ust_system *system, struct proxy *proxy, const ust_me
     proxy->ready = !proxy->target.node[0] || proxy->target.incarnation;
     if (proxy->ready)
         ust_unstash(system);
-    return proxy->target.node[0] ? watch(system, proxy) : UST_OK;
+    if (proxy->target.node[0])
+        return watch(system, proxy);
+    return proxy->watcher.system ? await_change(system, proxy) : UST_OK;
 }
 
 static ust_status receive(ust_system *system, void *state, const ust_message *message) {
@@ -146,6 +189,12 @@ static ust_status receive(ust_system *system, void *state, const ust_message *me
         return on_reply(system, proxy, message);
     if (message->type == UST_MSG_DOWN)
         return end(system, proxy, UST_E_SHUTDOWN);
+    if (message->type == UST_MSG_TIMER)
+        return tell_watcher(system, proxy);
+    if (message->type == UST_ASK_SERVERS && message->request.system) {
+        on_question(system, proxy, message);
+        return UST_OK;
+    }
     if (message->type >= UST_MSG_RESERVED) /* a completion's pointers are of no use there */
         return UST_OK;
     report(system, proxy, message->request, message->size,
@@ -168,11 +217,14 @@ ust_status ust_node_import(ust_system *system, ust_actor node, const ust_import_
         return refuse(UST_E_LIMIT, "max_attempts is above 16");
     if (!actor || given.attempt_timeout < 0)
         return refuse(UST_E_INVALID, "the result is NULL, or attempt_timeout is negative");
+    if (given.watcher.system && (given.node || given.watcher.system != node.system))
+        return refuse(UST_E_INVALID, "watcher is of another system, or is given with node");
     if ((status = ust_send(system, node, ASK_CONTACT, NULL, 0))) /* whether it is alive */
         return status;
     struct proxy proxy = {.node = node,
                           .attempts = MAX(given.max_attempts, 1),
-                          .attempt_timeout = given.attempt_timeout};
+                          .attempt_timeout = given.attempt_timeout,
+                          .watcher = given.watcher};
     stpcpy(proxy.target.name, given.name);
     stpcpy(proxy.target.node, given.node ? given.node : "");
     return ust_spawn(system,

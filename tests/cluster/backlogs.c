@@ -98,7 +98,7 @@ Test(backlogs, do_not_make_a_node_cut_a_line_that_moves) {
 
 Test(backlogs, are_sent_before_a_node_leaves) {
     export_as(NODE(), "puppet", PUPPET());
-    ust_actor here = NODE(.url = relay_start());
+    ust_actor here = NODE(.url = relay_start(), .drain_timeout = PATIENCE);
     ust_actor remote = IMPORT(here, .name = "puppet");
     relay_pace(PACE_HELD);
     flood(here, 6);
@@ -106,16 +106,13 @@ Test(backlogs, are_sent_before_a_node_leaves) {
         say(remote, number);
     stop_and_join(remote);
     assert_ok(ust_stop(sys, here, UST_OK));
-    ust_duration stopped_at = ust_now();
     relay_pace(PACE_QUICK);
     assert_ok(ust_join(sys, here, PATIENCE, NULL));
-    if (ust_now() - stopped_at >= UST_SECONDS(1))
-        cr_skip_test("the machine is too busy for the second that a node waits");
     expect_numbers(1, MANY);
 }
 
 Test(backlogs, are_reported_if_a_node_must_leave_them) {
-    ust_actor here = NODE(.url = relay_start());
+    ust_actor here = NODE(.url = relay_start(), .drain_timeout = UST_MS(50));
     relay_pace(PACE_HELD);
     flood(here, MORE_THAN_SOCKETS_HOLD);
     stop_and_join(here);

@@ -177,6 +177,7 @@ Test(connections, bad_options_are_refused_by_name) {
     expect_why(TRY_NODE(.name = "a.b"), UST_E_INVALID, "name is not");
     expect_why(TRY_NODE(.cluster = ">"), UST_E_INVALID, "cluster is not");
     expect_why(TRY_NODE(.silence = UST_MS(1)), UST_E_INVALID, "silence");
+    expect_why(TRY_NODE(.drain_timeout = UST_FOREVER), UST_E_INVALID, "drain_timeout");
     expect_why(TRY_NODE(.url = ","), UST_E_INVALID, "url");
     expect_why(TRY_NODE(.credentials_file = "missing"), UST_E_INVALID, "credentials_file");
     expect_why(TRY_NODE(.tls_authority = "missing"), UST_E_INVALID, "tls_authority");

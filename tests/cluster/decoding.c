@@ -13,7 +13,7 @@ static bool roll_is_sound(const struct envelope *heartbeat) {
         return false;
     for (const unsigned char *from = roll.at; roll_read_offer(&roll, &offer); from = roll.at) {
         size_t size = (size_t)(roll_write_offer(again, &offer) - again);
-        again[SERIAL_SIZE] |= from[SERIAL_SIZE] & ~1U;
+        again[SERIAL_SIZE] |= from[SERIAL_SIZE] & ~3U;
         if (!offer.serial || from + size != roll.at || memcmp(from, again, size) != 0)
             return false;
     }
@@ -23,7 +23,6 @@ static bool roll_is_sound(const struct envelope *heartbeat) {
 static bool is_sound(const struct envelope *read, const unsigned char *bytes, size_t size) {
     unsigned char again[ENVELOPE_SIZE];
     envelope_write(again, read);
-    memcpy(again + 6, bytes + 6, 2);
     if (memcmp(again, bytes, sizeof again) != 0 || read->payload != bytes + ENVELOPE_SIZE ||
         read->size != size - ENVELOPE_SIZE)
         return false;

@@ -30,10 +30,10 @@ Test(envelope, version_1_is_these_bytes_for_good) {
     static const unsigned char offer[] = "\0\0\1\2\1\4desk";
     unsigned char made[LARGEST_OFFER];
     envelope_write(made, &(struct envelope){KIND_REQUEST, 0x01020304, 0x0102030405060708, NULL, 2,
-                                            1, 0x1112131415161718});
+                                            1, 0x1112131415161718, 0});
     cr_expect_arr_eq(made, request, ENVELOPE_SIZE);
     cr_expect_eq(judge_decoding(request, sizeof request - 1), ACCEPTED);
-    roll_write_offer(made, &(struct offer){0x102, true, "desk"});
+    roll_write_offer(made, &(struct offer){0x102, true, "desk", false});
     cr_expect_arr_eq(made, offer, sizeof offer - 1);
     made[3] = 2;
     memcpy(made, request, 3);
@@ -52,7 +52,7 @@ static unsigned char *make_roll(unsigned char *into) {
     make_name(offer.name);
     into = roll_write_name(into, offer.name);
     for (uint64_t left = below(8); left--; into = roll_write_offer(into, &offer)) {
-        offer = (struct offer){1 + below(UINT32_MAX), below(2), ""};
+        offer = (struct offer){1 + below(UINT32_MAX), below(2), "", below(2)};
         make_name(offer.name);
     }
     return into;
@@ -63,7 +63,7 @@ static struct envelope make(unsigned char *bytes) {
     unsigned char *payload = bytes + ENVELOPE_SIZE;
     struct envelope made = {
         KIND_SEND + below(5), 2 + below(UST_E_USER), 1 + below(INT64_MAX), payload, below(100),
-        below(256),           below(UINT64_MAX)};
+        below(256),           below(UINT64_MAX),     below(65536)};
     made.size = made.kind == KIND_ENDED ? SERIAL_SIZE : made.size;
     for (size_t i = 0; i < made.size; i++)
         payload[i] = below(256);

@@ -85,7 +85,7 @@ Test(groups, an_idempotent_request_goes_to_another_node_if_the_first_cannot_serv
         cr_assert(one.asked == made && two.asked == made);
     }
     two.status = UST_OK;
-    while (one.asked < 25)
+    while (one.asked < 22)
         cr_assert_eq(who_answers(desk), &two);
     cr_expect_eq(info_of(here).retries, one.asked);
 }

@@ -160,7 +160,7 @@ Test(mail, a_node_that_stops_gives_the_answers_that_it_owes) {
 Test(mail, a_node_that_stops_ends_its_own_requests_and_handles) {
     struct clerk clerk = {.mute = true};
     open_desk("there", &clerk);
-    ust_actor here = NODE();
+    ust_actor here = NODE(.drain_timeout = UST_MS(20));
     ust_actor desk = watched(IMPORT(here, .name = "desk"));
     assert_ok(ust_inbox_ask(inbox, desk, 0, NULL, 0, UST_FOREVER, 1, NULL));
     wait_until(clerk.asked);

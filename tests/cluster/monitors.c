@@ -77,7 +77,8 @@ Test(monitors, hear_of_a_node_whose_system_shuts_down) {
     ust_actor there, puppet;
     assert_ok(ust_system_create(UST_SYSTEM(.threads = 1), &other));
     assert_ok(ust_node_open(other,
-                            UST_NODE(.url = server_url, .name = "there", .silence = LONG_SILENCE),
+                            UST_NODE(.url = server_url, .name = "there", .silence = LONG_SILENCE,
+                                     .drain_timeout = UST_NONE),
                             &there, NULL, 0));
     ust_inbox *desk; /* which outlasts the node, so the news is the node's own */
     assert_ok(ust_inbox_open(other, &desk));
@@ -89,5 +90,5 @@ Test(monitors, hear_of_a_node_whose_system_shuts_down) {
     assert_ok(ust_inbox_receive(desk, PATIENCE, &request));
     assert_ok(ust_system_destroy(other));
     expect_end(remote, UST_E_SHUTDOWN);
-    expect_reply(1, UST_E_DEAD);
+    expect_reply(1, UST_E_SHUTDOWN);
 }

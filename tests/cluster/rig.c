@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include <understudy/snapshot.h>
+
 char why[256];
 
 void rig_prepare(void) {
@@ -45,6 +47,36 @@ ust_node_info info_of(ust_actor node) {
     assert_ok(
         ust_ask_wait(sys, node, UST_ASK_NODE_INFO, &size, sizeof size, PATIENCE, &info, &size));
     return info;
+}
+
+uint64_t metric_of(const char *metric, const char *labels) {
+    ust_snapshot *snapshot;
+    const char *text;
+    uint64_t value = 0;
+    size_t found = 0;
+    assert_ok(ust_snapshot_take(sys, &snapshot));
+    assert_ok(ust_snapshot_format(snapshot, UST_FORMAT_PROMETHEUS, &text, NULL));
+    for (const char *end; (end = strchr(text, '\n')); text = end + 1) {
+        const char *name = text + strlen("understudy_");
+        if (*text == '#' || strncmp(name, metric, strlen(metric)) != 0 ||
+            !memmem(text, (size_t)(end - text), labels, strlen(labels)))
+            continue;
+        value = strtoull(strstr(text, "} ") + 2, NULL, 10);
+        found++;
+    }
+    ust_snapshot_free(snapshot);
+    cr_assert_eq(found, 1, "%zu series are %s with %s", found, metric, labels);
+    return value;
+}
+
+size_t count_servers(ust_actor remote, ust_server_state state) {
+    ust_server_info servers[8];
+    size_t each = sizeof *servers, size = sizeof servers, count = 0;
+    assert_ok(
+        ust_ask_wait(sys, remote, UST_ASK_SERVERS, &each, sizeof each, PATIENCE, servers, &size));
+    for (size_t i = 0; i < size / each; i++)
+        count += servers[i].state == state;
+    return count;
 }
 
 ust_actor export_as(ust_actor node, const char *name, ust_actor actor) {
@@ -95,6 +127,17 @@ void expect_echo(ust_actor puppet, size_t size) {
     expect_ok(ust_ask_wait(sys, puppet, PUPPET_ECHO, bytes, size, PATIENCE, bytes + size, &room));
     cr_expect(room == size && !memcmp(bytes, bytes + size, size), "the echo of %zu differs", size);
     free(bytes);
+}
+
+ust_ticket ask(ust_actor actor, ust_duration timeout, uint64_t tag) {
+    ust_ticket ticket;
+    assert_ok(ust_inbox_ask(inbox, actor, NUMBER, NULL, 0, timeout, tag, &ticket));
+    return ticket;
+}
+
+ust_request ask_puppet(ust_actor remote, uint64_t tag) {
+    ask(remote, PATIENCE, tag);
+    return next_heard(NUMBER).message.request;
 }
 
 void expect_reply(uint64_t tag, ust_status status) {

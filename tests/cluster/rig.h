@@ -39,6 +39,13 @@ void stop_and_join(ust_actor actor);
 
 ust_node_info info_of(ust_actor node);
 
+/* The value of the one series that begins "understudy_`metric`" and has these words among its
+ * labels. */
+uint64_t metric_of(const char *metric, const char *labels);
+#define figure_of(node_name, metric) metric_of("node_" metric "{", "name=\"" node_name "\"")
+/* How many nodes a handle knows to be in this state. */
+size_t count_servers(ust_actor remote, ust_server_state state);
+
 /* Returns the actor. */
 ust_actor export_as(ust_actor node, const char *name, ust_actor actor);
 ust_actor import(ust_actor node, const ust_import_options *options);
@@ -58,6 +65,10 @@ ust_actor open_desk(const char *node_name, struct clerk *clerk);
 ust_status call(ust_actor actor);
 struct clerk *who_answers(ust_actor actor);
 void expect_echo(ust_actor puppet, size_t size);
+/* Asks from the fixture's inbox. */
+ust_ticket ask(ust_actor actor, ust_duration timeout, uint64_t tag);
+/* The same, and returns the request as a puppet has got it. */
+ust_request ask_puppet(ust_actor remote, uint64_t tag);
 /* The next message of the fixture's inbox is this reply. */
 void expect_reply(uint64_t tag, ust_status status);
 

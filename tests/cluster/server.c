@@ -18,15 +18,20 @@ char server_url[64];
 uint16_t server_port;
 
 static char folder[] = "/tmp/understudy-cluster-XXXXXX";
-static pid_t server;
+static pid_t server, second;
+static uint16_t route_port;
 
-void server_prepare(void) {
+static uint16_t take_port(void) {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     int holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     cr_assert(!setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) &&
               !bind(holder, (struct sockaddr *)&address, sizeof address) &&
               !getsockname(holder, (struct sockaddr *)&address, &(socklen_t){sizeof address}));
-    server_port = ntohs(address.sin_port);
+    return ntohs(address.sin_port);
+}
+
+void server_prepare(void) {
+    server_port = take_port();
     snprintf(server_url, sizeof server_url, "nats://127.0.0.1:%u", server_port);
     cr_assert(mkdtemp(folder) && !chdir(folder));
 }
@@ -37,18 +42,20 @@ static int remove_entry(const char *path, const struct stat *about, int kind, st
 
 void server_clear(void) {
     server_kill();
+    if (second && !kill(second, SIGKILL))
+        waitpid(second, NULL, 0);
     nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
-/* Its output goes to the file "log", and it dies with the test. */
-static pid_t launch(const char *words) {
+/* Its output goes to that file, and it dies with the test. */
+static pid_t launch(const char *words, const char *output) {
     char copy[512];
     char *arguments[32] = {0};
     char *rest = copy;
     snprintf(copy, sizeof copy, "%s", words);
     for (size_t i = 0; rest && i + 1 < LENGTH(arguments); i++)
         arguments[i] = strsep(&rest, " ");
-    int log = open("log", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    int log = open(output, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     pid_t parent = getpid();
     pid_t child = fork();
     if (!child) {
@@ -62,9 +69,9 @@ static pid_t launch(const char *words) {
     return child;
 }
 
-static const char *read_log(void) {
+static const char *read_file(const char *name) {
     static char text[16384];
-    int log = open("log", O_RDONLY | O_CLOEXEC);
+    int log = open(name, O_RDONLY | O_CLOEXEC);
     ssize_t size = read(log, text, sizeof text - 1);
     close(log);
     text[size > 0 ? size : 0] = '\0';
@@ -72,13 +79,13 @@ static const char *read_log(void) {
 }
 
 bool server_said(const char *words) {
-    return strstr(read_log(), words);
+    return strstr(read_file("log"), words);
 }
 
 void run_program(const char *words) {
     int status = -1;
-    waitpid(launch(words), &status, 0);
-    cr_assert_eq(status, 0, "%s failed: %s", words, read_log());
+    waitpid(launch(words, "log"), &status, 0);
+    cr_assert_eq(status, 0, "%s failed: %s", words, read_file("log"));
 }
 
 void make_certificate(const char *name, const char *host) {
@@ -93,7 +100,7 @@ void make_certificate(const char *name, const char *host) {
 static bool is_ready(void) {
     if (waitpid(server, NULL, WNOHANG)) {
         server = 0;
-        cr_assert_fail("nats-server, which must be on PATH, did not start: %s", read_log());
+        cr_assert_fail("nats-server, which must be on PATH, did not start: %s", read_file("log"));
     }
     return server_said("Server is ready");
 }
@@ -104,8 +111,30 @@ void server_start(const char *settings) {
     FILE *file = fopen("settings", "we");
     cr_assert(file && fprintf(file, "server_name: test\n%s\n", settings) > 0 && !fclose(file));
     snprintf(words, sizeof words, "nats-server -c settings -a 127.0.0.1 -p %u", server_port);
-    server = launch(words);
+    server = launch(words, "log");
     wait_until(is_ready());
+}
+
+void server_start_first(void) {
+    char settings[128];
+    route_port = take_port();
+    snprintf(settings, sizeof settings, "cluster { name: pair, listen: 127.0.0.1:%u }", route_port);
+    server_start(settings);
+}
+
+void server_start_second(void) {
+    char words[256];
+    snprintf(words, sizeof words,
+             "nats-server -a 127.0.0.1 -p %u --cluster_name pair --cluster nats://127.0.0.1:%u "
+             "--routes nats://127.0.0.1:%u",
+             take_port(), take_port(), route_port);
+    second = launch(words, "second");
+    wait_until(server_said("Route connection created"));
+    wait_until(strstr(read_file("second"), "Server is ready"));
+}
+
+void server_give_notice(void) {
+    cr_assert(server && !kill(server, SIGUSR2));
 }
 
 void server_kill(void) {

@@ -18,6 +18,12 @@ void server_start(const char *settings);
 void server_kill(void);
 void server_freeze(void);
 void server_thaw(void);
+/* Starts a server that has room for a second, and then that second, with a route between them.
+ * Nodes hear of the second only from the first. */
+void server_start_first(void);
+void server_start_second(void);
+/* Has the first say that it is about to close. */
+void server_give_notice(void);
 /* Whether its log has these words. */
 bool server_said(const char *words);
 

@@ -172,7 +172,7 @@ Test(strangers, can_give_the_reason_of_an_end_right_after_a_heartbeat) {
         serial_write(payload, serial);
         beat_as(incarnation);
         publish_whole("understudy.alive", &(struct envelope){KIND_ENDED, UST_E_USER, incarnation,
-                                                             payload, sizeof payload, 0, 0});
+                                                             payload, sizeof payload, 0, 0, 0});
         expect_end(remote, UST_E_USER);
     }
     natsSubscription_Destroy(mail);

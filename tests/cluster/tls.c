@@ -120,3 +120,23 @@ Test(tls, a_node_does_not_come_back_to_a_server_that_has_lost_it_or_its_certific
     wait_until(logged("keeps trying: no access to the NATS server: SSL handshake error"));
     cr_expect(!info_of(node).connected && info_of(node).disconnects == 2);
 }
+
+static ust_status configure_nothing(void *context, void *options) {
+    return UST_OK;
+}
+
+Test(tls, renewed_files_are_read_for_the_next_connection) {
+    make_certificate("client", "IP:127.0.0.1");
+    const char *settings =
+        "tls { cert_file: our.pem, key_file: our.key, ca_file: client.pem, verify: true }";
+    server_start(settings);
+#define FILES .tls_authority = "our.pem", .tls_certificate = "client.pem", .tls_key = "client.key"
+    ust_actor nodes[] = {NODE(FILES), NODE(FILES, .configure = configure_nothing)};
+    server_kill();
+    make_certificate("client", "IP:127.0.0.1");
+    make_certificate("our", "IP:127.0.0.1");
+    server_start(settings);
+    export_as(nodes[0], "puppet", PUPPET());
+    ust_actor remote = IMPORT(nodes[1], .name = "puppet", .attempt_timeout = SHORT_SILENCE);
+    wait_until(call(remote) == UST_OK);
+}
