@@ -52,6 +52,19 @@ chaos = executable('chaos', rig_sources, 'harness/measure.c',
   c_args: strict + (get_option('b_sanitize') == 'none' ? [] : ['-DSANITIZED']),
   include_directories: bench_headers, dependencies: bench_dependencies)
 benchmark_targets += chaos
+if nats.found()
+  chaos_cluster = executable('chaos-cluster', 'gpu/process.c', 'harness/measure.c',
+    'remote/server.c', 'chaos/census.c', 'chaos/cluster/faults.c', 'chaos/cluster/fleet.c',
+    'chaos/cluster/load.c', 'chaos/cluster/main.c', 'chaos/cluster/overload.c',
+    'chaos/cluster/planned.c', 'chaos/cluster/service.c',
+    c_args: strict, include_directories: bench_headers,
+    dependencies: [bench_dependencies, cluster_dep])
+  alias_target('cluster-chaos', chaos_cluster, worker)
+  if get_option('b_sanitize') == 'none' # a sanitizer's own memory would count as growth
+    test('chaos-cluster', chaos_cluster, args: ['--times', '8', '--seconds', '1'], depends: worker,
+      suite: 'bench', timeout: 300)
+  endif
+endif
 
 bench = executable('bench', bench_sources, c_args: strict + bench_args,
   include_directories: bench_headers, dependencies: bench_dependencies)

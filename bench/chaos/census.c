@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "gpu/process.h"
 
@@ -13,10 +14,12 @@
 extern const char *malloc_conf;
 const char *malloc_conf = "tcache:false,dirty_decay_ms:0";
 
-static int64_t count_fds(void) {
-    DIR *folder = opendir("/proc/self/fd");
+int64_t census_fds_of(int32_t pid) {
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof path, "/proc/%d/fd", pid);
+    DIR *folder = opendir(path);
     if (!folder)
-        bench_quit(BENCH_FAILED, "cannot list /proc/self/fd");
+        bench_quit(BENCH_FAILED, "cannot list %s", path);
     int64_t count = 0;
     while (readdir(folder))
         count++;
@@ -48,7 +51,7 @@ static int64_t kibibytes(const char *rest) {
 }
 
 struct census census_take(void) {
-    return (struct census){.fds = count_fds(),
+    return (struct census){.fds = census_fds_of(getpid()),
                            .processes = (int64_t)count_descendants(),
                            .mappings = sum_lines("/proc/self/maps", "/memfd:", one),
                            .bytes = sum_lines("/proc/self/smaps", "Anonymous:", kibibytes)};

@@ -13,7 +13,8 @@ struct census {
 
 struct census census_take(void);
 
-/* As `bytes`, of another process. */
+/* As `fds` and `bytes`, of any process. */
+int64_t census_fds_of(int32_t pid);
 int64_t census_bytes_of(int32_t pid);
 
 #endif

@@ -29,7 +29,9 @@ static const char usage[] =
     "               context\n"
     "  --seed S     fixes the faults and their order (default 1)\n"
     "  --threads N  scheduler threads (default: one for each usable CPU)\n"
-    "  --json       the result as one JSON object\n";
+    "  --json       the result as one JSON object\n"
+    "scripts/chaos --cluster is another run, of nodes and their servers, with a --help of its "
+    "own.\n";
 
 struct request {
     const char *device;
