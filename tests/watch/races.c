@@ -1,4 +1,5 @@
 /* Snapshots and traces are taken from other threads while everything that they show changes. */
+#include <ctype.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -19,7 +20,7 @@ static void check(const ust_snapshot *snapshot) {
     bool found[FAMILIES + 1] = {false};
     const ust_actor_info *entry = NULL;
     for (size_t i = 0; (entry = ust_snapshot_actor(snapshot, i)); i++) {
-        uint32_t family = *entry->name ? (uint32_t)(*entry->name - '0') : 0;
+        uint32_t family = isdigit(*entry->name) ? (uint32_t)(*entry->name - '0') : 0;
         if (family != entry->capacity || (family && (found[family] || !entry->supervisor.id)))
             cr_expect_fail("\"%s\" is there twice, or is made of two actors", entry->name);
         found[family] = true;
