@@ -43,14 +43,16 @@ struct call {
     uint64_t key;
     uint32_t slot;
     enum {
-        CALL_SENT,    /* until `due`, when its latest attempt has had its time */
-        CALL_OVERDUE, /* the same, but the budget had no retry for it */
-        CALL_PAUSED,  /* until `due`, when it is tried again */
-        CALL_HELD     /* the same, for an attempt that has been taken back */
+        CALL_SENT,   /* until `due`, when its latest attempt has had its time */
+        CALL_PAUSED, /* until `due`, when it is tried again */
+        CALL_HELD    /* the same, for an attempt that has been taken back */
     } state;
     ust_duration began_at, due;
     ust_duration heeded_until; /* the deadline that its latest attempt carried */
     uint32_t made, redirects;
+    uint32_t denied;    /* turns that it has missed for want of budget */
+    ust_status refusal; /* of its latest attempt, if the next needs the budget */
+    bool has_paid;      /* for its latest attempt */
     uint8_t sendings;
     struct service *service;
     const struct post *post; /* which follows the attempts */
@@ -134,7 +136,8 @@ static bool may_try_again(const struct node_state *node, const struct call *call
     return call->made < call->post->attempts && node->now < call->post->deadline;
 }
 
-static bool spend_retry(struct node_state *node, struct service *service) {
+static bool spend_retry(struct node_state *node, struct call *call) {
+    struct service *service = call->service;
     double earned = (double)(node->now - service->retries_at) / 1e9 * RETRIES_PER_SECOND;
     service->retries = MIN(service->retries + earned, MOST_RETRIES);
     service->retries_at = node->now;
@@ -143,26 +146,32 @@ static bool spend_retry(struct node_state *node, struct service *service) {
         return false;
     }
     service->retries--;
-    return true;
+    return call->has_paid = true;
+}
+
+static void back_off(struct node_state *node, struct call *call) {
+    const struct post *post = call->post;
+    struct server *server;
+    uint32_t turns = MIN(call->made + call->denied, post->attempts);
+    ust_duration share = (post->deadline - node->now) / (post->attempts - turns + 1);
+    ust_duration pause = MIN(FIRST_BACKOFF << (turns - 1), MIN(share, LONGEST_BACKOFF));
+    if (!post->target.incarnation && node_is_up(node) &&
+        placement_choose(node, call->service, call->attempts, call->made, &server) == ROUTE_FRESH)
+        pause = call->refusal ? pause / 4 : 0;
+    wait_until(node, call, CALL_PAUSED, node->now + jitter(node, pause));
 }
 
 /* The latest attempt was not served. A retry adds to an overload, and to nothing else. */
 static void fail_attempt(struct node_state *node, struct call *call, ust_status status,
                          const void *data, size_t size) {
-    const struct post *post = call->post;
-    bool is_overload =
-        status == UST_E_FULL || status == UST_E_OVERLOADED || status == UST_E_TIMEOUT;
-    if (!may_try_again(node, call) || (is_overload && !spend_retry(node, call->service))) {
+    if (!may_try_again(node, call)) {
         end(node, call, status, data, size);
         return;
     }
-    struct server *server;
-    ust_duration share = (post->deadline - node->now) / (post->attempts - call->made + 1);
-    ust_duration pause = MIN(FIRST_BACKOFF << (call->made - 1), MIN(share, LONGEST_BACKOFF));
-    if (!post->target.incarnation && node_is_up(node) &&
-        placement_choose(node, call->service, call->attempts, call->made, &server) == ROUTE_FRESH)
-        pause = is_overload ? pause / 4 : 0;
-    wait_until(node, call, CALL_PAUSED, node->now + jitter(node, pause));
+    if (status == UST_E_FULL || status == UST_E_OVERLOADED || status == UST_E_TIMEOUT)
+        call->refusal = status;
+    call->has_paid = false;
+    back_off(node, call);
 }
 
 static bool has_just_returned(const struct node_state *node) {
@@ -353,7 +362,8 @@ void calls_conclude(struct node_state *node, uint64_t number, const struct envel
     attempt->incarnation = reply->stamp ? reply->stamp : attempt->incarnation;
     if (status == UST_E_FAULT || status == UST_E_DEADLINE)
         log_poison(node, call, number, reply);
-    if (!is_unserved(status)) { /* from any attempt */
+    if (!is_unserved(status)) {                                              /* from any attempt */
+        call->service->retries += call->has_paid && index + 1 == call->made; /* it was of use */
         end(node, call, status, reply->payload, reply->size);
     } else if (index + 1 != call->made || call->state == CALL_HELD ||
                (call->state == CALL_PAUSED && !is_redirected)) {
@@ -375,7 +385,7 @@ void calls_conclude(struct node_state *node, uint64_t number, const struct envel
 /* A call with no attempt left goes on waiting: its node may yet answer. */
 void calls_on_loss(struct node_state *node, uint64_t incarnation) {
     LIST_EACH (call, &node->calls.open, struct call, node)
-        if (call->state <= CALL_OVERDUE && may_try_again(node, call) &&
+        if (call->state == CALL_SENT && may_try_again(node, call) &&
             (!incarnation || call->attempts[call->made - 1].incarnation == incarnation))
             wait_until(node, call, CALL_PAUSED, node->now);
 }
@@ -401,17 +411,26 @@ static bool may_pass_over(struct node_state *node, struct call *call) {
         node_add(node, VALUE_RETRIES_DENIED, 1);
         return false;
     }
-    return spend_retry(node, call->service);
+    return spend_retry(node, call);
 }
 
-/* Without a retry, it waits on for the attempts that it has made. */
+/* A call that may not be tried again now misses its turn. One that has been refused ends so when it
+ * has no more, and one that has had no answer waits on for it. */
 static void on_due(struct node_state *node, struct call *call) {
-    if (call->state == CALL_OVERDUE || !may_try_again(node, call)) {
-        end(node, call, UST_E_TIMEOUT, NULL, 0);
-    } else if (call->state == CALL_SENT && !may_pass_over(node, call)) {
-        wait_until(node, call, CALL_OVERDUE, call->heeded_until);
+    bool is_sent = call->state == CALL_SENT;
+    if (!may_try_again(node, call) || (is_sent && node->now >= call->heeded_until)) {
+        end(node, call, call->refusal ? call->refusal : UST_E_TIMEOUT, NULL, 0);
+    } else if (is_sent && !may_pass_over(node, call)) {
+        ust_duration waited = node->now - call->attempts[call->made - 1].sent_at;
+        wait_until(node, call, CALL_SENT, MIN(node->now + waited, call->heeded_until));
+    } else if (call->refusal && !spend_retry(node, call)) {
+        if (call->made + ++call->denied < call->post->attempts)
+            back_off(node, call);
+        else
+            end(node, call, call->refusal, NULL, 0);
     } else {
         node_add(node, VALUE_RETRIES, call->state != CALL_HELD);
+        call->refusal = UST_OK;
         send_again(node, call);
     }
 }

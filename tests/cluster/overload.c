@@ -51,6 +51,20 @@ Test(overload, retries_have_a_budget) {
     cr_expect_geq((int64_t)figure_of("here", "retries_denied_total"), COUNT - retries);
 }
 
+Test(overload, a_burst_beyond_the_budget_gets_through_a_small_mailbox_if_it_has_the_turns) {
+    enum { COUNT = 300 };
+    ust_actor there = NODE();
+    ust_actor puppet = export_as(there, "puppet", PUPPET(.capacity = 32));
+    ust_actor remote = IMPORT(NODE(.name = "here"), .name = "puppet", .max_attempts = 16);
+    hold(puppet);
+    for (int i = 0; i < COUNT; i++)
+        assert_ok(ust_inbox_ask(inbox, remote, PUPPET_ECHO, NULL, 0, PATIENCE, 0, NULL));
+    wait_until(figure_of("here", "retries_denied_total"));
+    let_go();
+    for (int i = 0; i < COUNT; i++)
+        expect_reply(0, UST_OK);
+}
+
 Test(overload, a_retry_waits_for_its_backoff_even_with_another_node_to_go_to) {
     static struct clerk one = {.status = UST_E_FULL}, two = {.status = UST_E_FULL};
     open_desk("one", &one);
