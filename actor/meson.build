@@ -9,8 +9,8 @@ actor_sources = files(
   'ticket/monitor.c', 'ticket/reactor.c', 'ticket/release.c', 'ticket/ticket.c', 'ticket/timer.c',
   'lifecycle/child.c', 'lifecycle/dead_letter.c', 'lifecycle/deferral.c', 'lifecycle/life.c',
   'lifecycle/link.c',
-  'run/deliver.c', 'run/maintenance.c', 'run/threads.c', 'run/turn.c',
+  'run/deliver.c', 'run/maintenance.c', 'run/stepper.c', 'run/threads.c', 'run/turn.c',
   'api/ask.c', 'api/blocking.c', 'api/handler.c', 'api/inbox.c', 'api/send.c', 'api/shutdown.c',
   'api/spawn.c', 'api/system.c', 'api/tickets.c',
-  'api/request.c',
+  'api/request.c', 'api/testing.c',
 )

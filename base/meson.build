@@ -1,6 +1,5 @@
 base_sources = files(
   'barrier.c',
-  'clock.c',
   'descriptor.c',
   'event_count.c',
   'hash.c',

@@ -6,7 +6,7 @@
 ust_status supervisor_spawn(ust_system *system, const ust_supervisor_options *options, bool quiet,
                             ust_actor *handle) {
     struct settings *settings = NULL;
-    ust_status status = settings_create(&system->heap, options, &settings);
+    ust_status status = settings_create(system, options, &settings);
     if (status)
         return status;
     struct supervisor *supervisor = heap_alloc(&system->heap, sizeof *supervisor);
@@ -56,7 +56,7 @@ ust_status ust_supervisor_configure(ust_system *system, ust_actor supervisor,
     if (!status)
         status = options_read(&read, sizeof read, options);
     if (!status)
-        status = settings_create(&system->heap, &read, &settings);
+        status = settings_create(system, &read, &settings);
     if (status)
         return status;
     status = message_create(system, MSG_CONFIGURE, MESSAGE_ENVELOPE | MESSAGE_CONTROL, 0,

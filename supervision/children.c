@@ -141,7 +141,7 @@ static void start_child(struct supervisor *supervisor, struct child_record *chil
     if (!resumes) {
         if (has_run(child))
             count_up(&shared_at(supervisor->system, child->id)->restarts);
-        status->started_at = clock_now();
+        status->started_at = system_now(supervisor->system);
     }
     status->state = CHILD_UP;
     unqueue(child);

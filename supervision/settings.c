@@ -30,11 +30,12 @@ static ust_status check(const ust_supervisor_options *options) {
     return UST_OK;
 }
 
-ust_status settings_create(const struct heap *heap, const ust_supervisor_options *options,
+ust_status settings_create(ust_system *system, const ust_supervisor_options *options,
                            struct settings **settings) {
     ust_status status = check(options);
     if (status)
         return status;
+    const struct heap *heap = &system->heap;
     int32_t max_restarts = (int32_t)option_or(options->max_restarts, 3);
     struct settings *made = *settings =
         heap_alloc(heap, sizeof *made + budget_history(max_restarts) * sizeof(ust_duration));
@@ -54,7 +55,8 @@ ust_status settings_create(const struct heap *heap, const ust_supervisor_options
                    .max_backoff =
                        option_or(options->max_backoff, MAX(options->backoff, UST_SECONDS(30))),
                    .burst_window = option_or(options->burst_window, 0),
-                   .random = random_identity(made),
+                   .random = system->stepper ? atomic_fetch_add(&system->stepper->jitter, 1)
+                                             : random_identity(made),
                    .times = (ust_duration *)(made + 1)}};
     return UST_OK;
 }

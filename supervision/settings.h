@@ -4,7 +4,7 @@
 
 #include <understudy/supervisor.h>
 
-#include "base/heap.h"
+#include "actor/core/system.h"
 #include "supervision/budget.h"
 
 struct settings {
@@ -18,7 +18,7 @@ struct settings {
 };
 
 /* Checks the options, and fills in their defaults. */
-ust_status settings_create(const struct heap *heap, const ust_supervisor_options *options,
+ust_status settings_create(ust_system *system, const ust_supervisor_options *options,
                            struct settings **settings);
 void settings_free(void *settings);
 

@@ -97,7 +97,7 @@ static void on_command(struct supervisor *supervisor, enum child_command command
 static void restart(struct supervisor *supervisor, struct child_record *child, bool forgiven) {
     struct child_status *status = &child->status;
     struct budget *budget = &supervisor->settings->budget;
-    ust_duration now = clock_now();
+    ust_duration now = system_now(supervisor->system);
     if (forgiven)
         budget->spent = 0;
     if (forgiven || now - status->started_at >= budget->max_backoff)

@@ -43,8 +43,8 @@ ust_status request_send(const struct ticket_owner *owner, ust_actor to, uint32_t
                         ust_ticket *handle) {
     if (timeout < 0)
         return refuse(UST_E_INVALID, "the timeout is negative");
-    return post(owner, to, type, data, size, clock_deadline(timeout), timeout != UST_FOREVER, tag,
-                handle);
+    return post(owner, to, type, data, size, system_deadline(owner->system, timeout),
+                timeout != UST_FOREVER, tag, handle);
 }
 
 ust_status request_send_untimed(const struct ticket_owner *owner, ust_actor to, uint32_t type,

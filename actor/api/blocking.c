@@ -45,7 +45,7 @@ ust_status ust_ask_wait(ust_system *system, ust_actor to, uint32_t type, const v
     ust_status status = begin(system, timeout, &inbox);
     if (status)
         return status;
-    ust_duration deadline = clock_deadline(timeout);
+    ust_duration deadline = system_deadline(system, timeout);
     status = request_send_untimed(&inbox.owner, to, type, data, size, deadline);
     if (!status)
         status = await(&inbox, UST_MSG_REPLY, deadline);
@@ -62,7 +62,7 @@ ust_status ust_join(ust_system *system, ust_actor actor, ust_duration timeout, u
         return status;
     status = watch_death(&inbox.owner, actor, 0, NULL);
     if (!status)
-        status = await(&inbox, UST_MSG_DOWN, clock_deadline(timeout));
+        status = await(&inbox, UST_MSG_DOWN, system_deadline(system, timeout));
     if (!status && reason)
         *reason = inbox.view.status;
     inbox_finish(&inbox);
@@ -76,7 +76,7 @@ ust_status ust_send_wait(ust_system *system, ust_actor to, uint32_t type, const 
         status = ust_send(system, to, type, data, size);
     if (status != UST_E_FULL)
         return status;
-    ust_duration deadline = clock_deadline(timeout);
+    ust_duration deadline = system_deadline(system, timeout);
     ust_inbox inbox;
     if ((status = inbox_init(system, &inbox)))
         return status;
@@ -86,7 +86,7 @@ ust_status ust_send_wait(ust_system *system, ust_actor to, uint32_t type, const 
             status = await(&inbox, UST_MSG_ROOM, deadline);
         if (!status)
             status = ust_send(system, to, type, data, size);
-    } while (status == UST_E_FULL && clock_now() < deadline);
+    } while (status == UST_E_FULL && system_now(system) < deadline);
     inbox_finish(&inbox);
     return status == UST_E_FULL ? UST_E_TIMEOUT : status;
 }

@@ -7,6 +7,7 @@
 
 #include "actor/api/ask.h"
 #include "actor/lifecycle/life.h"
+#include "actor/run/stepper.h"
 #include "actor/scheduler/migration.h"
 #include "actor/ticket/monitor.h"
 #include "base/clock.h"
@@ -137,6 +138,10 @@ ust_status inbox_receive(ust_inbox *inbox, ust_duration deadline) {
             return UST_OK;
         if (closed || expired)
             return closed ? UST_E_SHUTDOWN : UST_E_TIMEOUT;
+        if (UNLIKELY(inbox->owner.system->stepper)) {
+            expired = !deadline || !stepper_advance(inbox->owner.system, deadline);
+            continue;
+        }
         ust_duration now = clock_now();
         spin_until = spin_until ? spin_until : now + SPIN_TIME;
         expired = now >= deadline;
@@ -244,7 +249,7 @@ ust_status ust_inbox_receive(ust_inbox *inbox, ust_duration timeout, const ust_m
         return refuse_null_inbox();
     ust_status status = timeout ? check_blocking(inbox->owner.system, timeout) : UST_OK;
     if (!status)
-        status = inbox_receive(inbox, timeout ? clock_deadline(timeout) : 0);
+        status = inbox_receive(inbox, timeout ? system_deadline(inbox->owner.system, timeout) : 0);
     *message = status ? NULL : &inbox->view;
     return status;
 }

@@ -27,8 +27,8 @@ static ust_status ask_owned(const struct ticket_owner *owner, ust_actor to, uint
         send_abandon(system, message);
         return status;
     }
-    return request_post(owner, to, message, clock_deadline(timeout), timeout != UST_FOREVER, tag,
-                        ticket);
+    return request_post(owner, to, message, system_deadline(system, timeout),
+                        timeout != UST_FOREVER, tag, ticket);
 }
 
 ust_status ust_ask_owned(ust_system *system, ust_actor to, uint32_t type, void *data, size_t size,

@@ -2,6 +2,7 @@
  * sweeps the slots until none is alive. */
 #include "actor/api/inbox.h"
 #include "actor/lifecycle/life.h"
+#include "actor/run/stepper.h"
 #include "actor/run/threads.h"
 #include "actor/scheduler/idle.h"
 #include "actor/scheduler/pinned.h"
@@ -27,6 +28,8 @@ static bool sweep(ust_system *system, bool skip_mail) {
 }
 
 static bool is_quiet(ust_system *system) {
+    if (system->stepper)
+        return stepper_is_idle(system);
     return pinned_all_finished(system) && idle_all_asleep(system);
 }
 
@@ -51,7 +54,7 @@ static bool try_close(ust_system *system) {
 static void drain_nodes(ust_system *system, ust_duration deadline) {
     ust_actor drainer;
     for (ust_duration pause = FIRST_PAUSE; !components_drain_next(system, &drainer);) {
-        ust_duration left = deadline - clock_now();
+        ust_duration left = deadline - system_now(system);
         if (drainer.system) {
             (void)ust_send(system, drainer, 0, NULL, 0); /* without it, the node is only late */
         } else if (left > 0 && system_phase(system) == PHASE_OPEN) {
@@ -63,23 +66,36 @@ static void drain_nodes(ust_system *system, ust_duration deadline) {
     }
 }
 
+/* A test system takes about as many steps as a sweep costs, or else lets time pass. Returns false
+ * once the deadline has come. */
+static bool pause_until_next_sweep(ust_system *system, ust_duration pause, ust_duration deadline) {
+    if (system->stepper) {
+        uint32_t steps = 0;
+        while (steps <= atomic_load(&system->actors.untouched) && stepper_step(system))
+            steps++;
+        return steps || try_close(system) || stepper_pass_time(system, deadline);
+    }
+    ust_duration left = deadline - clock_now();
+    if (left > 0)
+        clock_sleep(MIN(pause, left));
+    return left > 0;
+}
+
 ust_status ust_system_shutdown(ust_system *system, ust_duration timeout) {
     ust_status status = check_blocking(system, timeout);
     if (status || system_phase(system) == PHASE_CLOSED)
         return status;
-    ust_duration deadline = clock_deadline(timeout);
+    ust_duration deadline = system_deadline(system, timeout);
     drain_nodes(system, deadline);
     enum phase open = PHASE_OPEN;
     atomic_compare_exchange_strong(&system->phase, &open, PHASE_DRAINING);
     for (ust_duration pause = FIRST_PAUSE; !try_close(system);
          pause = MIN(2 * pause, LONGEST_PAUSE)) {
-        ust_duration left = deadline - clock_now();
-        if (left <= 0) {
+        if (!pause_until_next_sweep(system, pause, deadline)) {
             atomic_store(&system->overdue, true);
             sweep(system, true);
             return UST_E_TIMEOUT;
         }
-        clock_sleep(MIN(pause, left));
     }
     return UST_OK;
 }

@@ -40,6 +40,8 @@ static ust_status check(const ust_system *system, const ust_actor_options *optio
         return refuse(UST_E_INVALID, "a permanent child cannot be significant");
     if (options->pinned && options->pinned_with.system)
         return refuse(UST_E_INVALID, "pinned and pinned_with exclude each other");
+    if (options->pinned && roles & ACTOR_SYSTEM && system->stepper)
+        return refuse(UST_E_INVALID, "a system with a test_seed cannot have devices");
     if ((options->link || options->monitor) && !thread_in_actor(system))
         return refuse(UST_E_NOT_IN_ACTOR, "link and monitor are for spawns from a handler");
     ust_status status = options->name ? registry_check_name(options->name) : UST_OK;
@@ -123,9 +125,9 @@ static ust_status describe(ust_system *system, const ust_actor_options *options,
                            uint64_t id, struct child_record *record) {
     uint32_t home = route_home_of_spawn(system);
     ust_status status = UST_OK;
-    if (options->pinned)
+    if (options->pinned && !system->stepper)
         status = pinned_thread_start(system, &home);
-    else if (options->pinned_with.system)
+    else if (options->pinned_with.system && !system->stepper)
         status = pinned_join(system, options->pinned_with, &home);
     struct actor_shared *shared = shared_at(system, id);
     uint32_t flags = roles | home << ACTOR_HOME_SHIFT | (options->trap_exits ? ACTOR_TRAPS : 0) |

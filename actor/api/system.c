@@ -1,6 +1,7 @@
 /* Creating and destroying a system. */
 #include "actor/api/inbox.h"
 #include "actor/lifecycle/life.h"
+#include "actor/run/stepper.h"
 #include "actor/run/threads.h"
 #include "actor/scheduler/collect.h"
 #include "base/machine.h"
@@ -39,6 +40,8 @@ static ust_status read_options(ust_system_options *options, const ust_system_opt
         return UST_E_INVALID;
     if (!options->allocate != !options->deallocate)
         return refuse(UST_E_INVALID, "allocate and deallocate must be given together");
+    if (options->test_seed)
+        options->threads = 1;
     if (!options->threads) {
         uint32_t cpus = machine_cpus();
         options->threads = MIN(cpus, UST_MAX_THREADS);
@@ -141,6 +144,7 @@ static void free_system(ust_system *system) {
 
     struct heap heap = system->heap;
     reactor_destroy(system);
+    stepper_destroy(system);
     hash_destroy(&system->names.table, &heap);
     hash_destroy(&system->links.table, &heap);
     table_destroy(&system->actors);

@@ -13,7 +13,8 @@ static ust_status start_timer(ust_system *system, ust_duration delay, ust_durati
     if (status)
         return status;
     ticket->period = period;
-    return ticket_issue(&owner, ticket, timer_set(system, ticket, clock_deadline(delay)), handle);
+    return ticket_issue(&owner, ticket, timer_set(system, ticket, system_deadline(system, delay)),
+                        handle);
 }
 
 ust_status ust_after(ust_system *system, ust_duration delay, uint64_t tag, ust_ticket *ticket) {

@@ -4,6 +4,7 @@
 
 #include "actor/core/component.h"
 #include "actor/core/thread.h"
+#include "base/clock.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/status.h"
@@ -66,6 +67,15 @@ struct reactor {
     bool joinable;
 };
 
+/* A test system's: see run/stepper.h. For the thread that steps it, though any may read `now`. */
+struct stepper {
+    _Atomic ust_duration now;
+    _Atomic uint64_t jitter; /* any thread: the next supervisor's seed */
+    uint64_t random;
+    uint32_t *runnable; /* the slots whose mailboxes are awake, in no order */
+    uint32_t count;
+};
+
 struct ust_system {
     /* Constant once created. */
     uint64_t id;
@@ -77,6 +87,7 @@ struct ust_system {
     ust_system_options options;
     struct heap heap;
     struct scheduler_thread **threads;
+    struct stepper *stepper;       /* or NULL */
     _Atomic(enum phase) phase;     /* written by shutdowns */
     _Atomic uint32_t trace_length; /* 0 unless a trace runs; written under `trace_lock` */
 
@@ -182,6 +193,17 @@ static inline ust_actor actor_handle(const ust_system *system, uint64_t id) {
 
 static inline enum phase system_phase(const ust_system *system) {
     return atomic_load(&system->phase);
+}
+
+/* The time for timers and deadlines, which in a test system is not the clock's. */
+static inline ust_duration system_now(const ust_system *system) {
+    return UNLIKELY(system->stepper)
+               ? atomic_load_explicit(&system->stepper->now, memory_order_relaxed)
+               : clock_now();
+}
+
+static inline ust_duration system_deadline(const ust_system *system, ust_duration timeout) {
+    return timeout == UST_FOREVER ? UST_FOREVER : clock_add(system_now(system), timeout);
 }
 
 static inline bool system_traces(const ust_system *system) {

@@ -147,7 +147,7 @@ static bool begin_drain(struct scheduler_thread *thread) {
             return false;
         atomic_load(&timer->envelope)->header.flags |= MESSAGE_CONTROL;
         if (ticket_issue(&owner, timer,
-                         timer_set(system, timer, clock_deadline(deferral->drain_timeout)),
+                         timer_set(system, timer, system_deadline(system, deferral->drain_timeout)),
                          &deferral->drain_timer))
             return false;
     }

@@ -2,6 +2,7 @@
 #include "actor/run/threads.h"
 
 #include "actor/run/maintenance.h"
+#include "actor/run/stepper.h"
 #include "actor/run/turn.h"
 #include "actor/scheduler/idle.h"
 #include "actor/scheduler/pinned.h"
@@ -32,6 +33,8 @@ static ust_status start_pool(ust_system *system) {
     for (uint32_t i = 0; i < count; i++)
         if (!(system->threads[i] = thread_create(system, i)))
             return UST_E_NO_MEMORY;
+    if (system->options.test_seed)
+        return stepper_create(system);
     if (count > 1)
         barrier_register();
     for (uint32_t i = 0; i < count; i++) {
@@ -112,7 +115,7 @@ static void *run_reactor(void *argument) {
 
 ust_status threads_start(ust_system *system) {
     ust_status status = reactor_open(system);
-    if (status || (status = start_pool(system)))
+    if (status || (status = start_pool(system)) || system->stepper)
         return status;
     status = thread_start(&system->reactor.thread, "ust-reactor", 0, run_reactor, system);
     system->reactor.joinable = !status;

@@ -136,6 +136,18 @@ HOT_INLINE void come_home(struct scheduler_thread *thread) {
         scheduler_exchange(thread, IN_TURN);
 }
 
+/* `mail` is what the turn has left. */
+HOT_INLINE void end_turn(struct scheduler_thread *thread, uint32_t index,
+                         struct message_queue mail) {
+    struct actor *actor = thread->actor;
+    come_home(thread);
+    mailbox_put_back(&actor->mailbox, mail);
+    if (has_replay(actor) || !mailbox_rest(&actor->mailbox))
+        run_queue_push(&thread->home.queue, index);
+    else if (actor->owes_slot)
+        actor_give_slot(thread->system, actor);
+}
+
 HOT_INLINE void take_turn(struct scheduler_thread *thread, uint32_t index) {
     struct run_queue *queue = &thread->home.queue;
     struct actor *actor = thread->actor = &queue->slots[index];
@@ -151,13 +163,7 @@ HOT_INLINE void take_turn(struct scheduler_thread *thread, uint32_t index) {
             return;
         }
     }
-    mail = run_generally(thread, index, mail);
-    come_home(thread);
-    mailbox_put_back(&actor->mailbox, mail);
-    if (has_replay(actor) || !mailbox_rest(&actor->mailbox))
-        run_queue_push(queue, index);
-    else if (actor->owes_slot)
-        actor_give_slot(thread->system, actor);
+    end_turn(thread, index, run_generally(thread, index, mail));
 }
 
 static NOINLINE void discard_dead_letters(struct scheduler_thread *thread) {
@@ -186,4 +192,26 @@ void thread_drain(struct scheduler_thread *thread) {
             break;
     }
     atomic_store_explicit(&thread->running, 0, memory_order_relaxed);
+}
+
+void thread_collect(struct scheduler_thread *thread) {
+    come_home(thread);
+    while (thread->home.dead.first || home_has_mail(&thread->home))
+        if (thread->home.dead.first)
+            discard_dead_letters(thread);
+        else
+            scheduler_exchange(thread, IN_TURN);
+    tenure_leave(thread);
+}
+
+void thread_step(struct scheduler_thread *thread, uint32_t index) {
+    struct actor *actor = thread->actor = actor_at(thread->system, index);
+    struct message_queue mail = mailbox_take_all(&actor->mailbox);
+    struct message *message = message_queue_shift(has_replay(actor) ? &actor->priv->replay : &mail);
+    count_up(&thread->turns);
+    if (message)
+        deliver(thread, set_current(thread, index), message);
+    end_turn(thread, index, mail);
+    atomic_store_explicit(&thread->running, 0, memory_order_relaxed);
+    tenure_leave(thread);
 }

@@ -87,7 +87,7 @@ ust_status timer_set(ust_system *system, struct ticket *ticket, ust_duration dea
 }
 
 void timer_repeat(ust_system *system, struct ticket *ticket) {
-    ust_duration now = clock_now();
+    ust_duration now = system_now(system);
     ust_duration last_tick = now - (now - ticket->deadline) % ticket->period;
     ust_duration next_tick = clock_add(last_tick, ticket->period);
     atomic_store_explicit(&ticket->deadline, next_tick, memory_order_relaxed);

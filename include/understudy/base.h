@@ -99,7 +99,7 @@ typedef int64_t ust_duration;
 /* For counts only. A duration with no limit is UST_FOREVER, and options refuse this for one. */
 #define UST_UNLIMITED INT32_MAX
 
-/* The monotonic clock that timers and deadlines use. Any thread. */
+/* The monotonic clock that timers and deadlines use; but see testing.h. Any thread. */
 UST_API ust_duration ust_now(void);
 
 #ifdef __cplusplus

@@ -92,6 +92,9 @@ typedef struct ust_system_options {
      * Default: jemalloc if the program links it, else the C library. */
     void *(*allocate)(void *context, size_t size, size_t alignment);
     void (*deallocate)(void *context, void *memory);
+
+    /* Any but 0 makes it a system that a test steps by hand: see testing.h. */
+    uint64_t test_seed;
 } ust_system_options;
 #define UST_SYSTEM(...) UST_REF(ust_system_options, __VA_ARGS__)
 

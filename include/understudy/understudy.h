@@ -16,6 +16,7 @@
 #include "signals.h"
 #include "snapshot.h"
 #include "supervisor.h"
+#include "testing.h"
 #include "trace.h"
 
 #endif

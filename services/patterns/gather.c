@@ -61,7 +61,7 @@ ust_status gather_create(ust_system *system, struct list *gathers, const ust_mes
     struct gather *made = heap_alloc(&system->heap, sizeof *made + count * sizeof(struct part));
     if (!made)
         return UST_E_NO_MEMORY;
-    ust_duration deadline = clock_deadline(options->gather_timeout);
+    ust_duration deadline = system_deadline(system, options->gather_timeout);
     *made = (struct gather){.system = system,
                             .list = gathers,
                             .request = request->request,
@@ -89,7 +89,7 @@ void gather_ask(struct gather *gather, ust_actor member, const ust_message *requ
     *part = (struct part){.gather = gather};
     ust_duration left = gather->deadline;
     if (left != UST_FOREVER)
-        left -= clock_now();
+        left -= system_now(gather->system);
     ust_status status = ust_ask(gather->system, member, request->type, request->data, request->size,
                                 MAX(left, 0), (uintptr_t)part, &part->ticket);
     *entry_at(gather, gather->asked++) =

@@ -1,7 +1,9 @@
 /* Random trees, failures and sends, against the model. UST_TEST_SEED picks the first seed, and
- * UST_TEST_TREES how many to try. */
+ * UST_TEST_TREES how many to try. Every other seed has a test system, and so repeats exactly. */
 #include <stdlib.h>
 #include <string.h>
+
+#include <understudy/testing.h>
 
 #include "base/random.h"
 #include "model.h"
@@ -171,7 +173,13 @@ static bool node_matches(int index) {
            released[index] == node->dead;
 }
 
+static bool is_stepped(void) {
+    return seed % 2 == 0;
+}
+
 static void await_model(void) {
+    if (is_stepped())
+        assert_ok(ust_test_run(sys, UST_SECONDS(1)));
     ust_duration deadline = ust_now() + PATIENCE;
     for (int index = 0; index < NODES; index++)
         while (!node_matches(index))
@@ -250,7 +258,8 @@ static void try_tree(void) {
     rumour_count = 0;
     memset(minds, 0, sizeof minds);
     fixture_start_with(UST_SYSTEM(.threads = 1 + roll(&dice, 4), .dead_letter = note_dead_letter,
-                                  .max_actors = 100, .max_tickets = 2000));
+                                  .max_actors = 100, .max_tickets = 2000,
+                                  .test_seed = is_stepped() ? seed : 0));
     for (int index = 0; index < NODES; index++) {
         starts[index] = 0;
         stops[index] = 0;
@@ -266,6 +275,8 @@ static void try_tree(void) {
     for (int step = 0; step < STEPS; step++) {
         disturb(false);
         asked += meddle();
+        for (int left = is_stepped() ? roll(&dice, 40) : 0; left--;)
+            (void)ust_test_step(sys);
     }
     assert_ok(ust_system_shutdown(sys, PATIENCE));
     cr_assert_not(logged("did not stop within"), "seed %lu: a child missed its command", seed);
