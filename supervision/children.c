@@ -359,11 +359,13 @@ void child_command_done(struct supervisor *supervisor, struct child_record *chil
         else
             child_hasten_stop(supervisor, child);
     } else if (status->command == COMMAND_HALT) {
-        waiters_note_down(supervisor, child);
+        if (status->waiters)
+            waiters_note_down(supervisor, child);
         if (supervisor->phase == SUPERVISOR_UP && !status->queue)
             queue_restart(supervisor, child);
     } else if (status->command == COMMAND_BEGIN) {
         status->on_request = false;
-        waiters_note_started(supervisor, child);
+        if (status->waiters)
+            waiters_note_started(supervisor, child);
     }
 }

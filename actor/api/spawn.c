@@ -20,6 +20,16 @@ static ust_status check_supervisor(const ust_system *system, ust_actor superviso
     return UST_OK;
 }
 
+static NOINLINE ust_status check_stopping(const ust_actor_options *options) {
+    if (options->drain_timeout < UST_NONE)
+        return refuse(UST_E_INVALID, "drain_timeout is negative");
+    if ((options->stopped || options->significant) && !options->supervisor.system)
+        return refuse(UST_E_INVALID, "stopped and significant are for a supervisor's children");
+    if (options->significant && options->restart_policy == UST_PERMANENT)
+        return refuse(UST_E_INVALID, "a permanent child cannot be significant");
+    return CHECK_DURATION(options, drain_timeout);
+}
+
 static ust_status check(const ust_system *system, const ust_actor_options *options,
                         unsigned roles) {
     if (!options->receive)
@@ -30,14 +40,11 @@ static ust_status check(const ust_system *system, const ust_actor_options *optio
         return refuse(UST_E_INVALID, "restart_policy is not a ust_restart");
     if (options->shutdown_timeout < UST_NONE)
         return refuse(UST_E_INVALID, "shutdown_timeout is negative");
-    if (options->drain_timeout < UST_NONE)
-        return refuse(UST_E_INVALID, "drain_timeout is negative");
-    if (CHECK_DURATION(options, shutdown_timeout) || CHECK_DURATION(options, drain_timeout))
+    if (CHECK_DURATION(options, shutdown_timeout))
         return UST_E_INVALID;
-    if ((options->stopped || options->significant) && !options->supervisor.system)
-        return refuse(UST_E_INVALID, "stopped and significant are for a supervisor's children");
-    if (options->significant && options->restart_policy == UST_PERMANENT)
-        return refuse(UST_E_INVALID, "a permanent child cannot be significant");
+    if (UNLIKELY(options->drain_timeout | options->stopped | options->significant) &&
+        check_stopping(options))
+        return UST_E_INVALID;
     if (options->pinned && options->pinned_with.system)
         return refuse(UST_E_INVALID, "pinned and pinned_with exclude each other");
     if (options->pinned && roles & ACTOR_SYSTEM && system->stepper)

@@ -52,7 +52,7 @@ enum {
     MSG_START = UST_MSG_RESERVED + 0x8000,
     MSG_STOP,      /* the reason is in `status` */
     MSG_SKIP_MAIL, /* to an actor that may be waiting: ACTOR_SKIPS_MAIL is set */
-    MSG_SPENT,     /* what is left in its queue of a message that has been awaited */
+    MSG_SPENT,     /* says nothing: see lifecycle/deferral.c */
     MSG_ADOPT,     /* the four of lifecycle/child.h, with the record in `data` */
     MSG_COMMAND,
     MSG_DONE,

@@ -85,6 +85,10 @@ ust_status deferral_await(struct scheduler_thread *thread, uint64_t ticket) {
     if (!priv->deferral && !(priv->deferral = heap_zalloc(&system->heap, sizeof *priv->deferral)))
         return UST_E_NO_MEMORY;
     struct deferral *deferral = priv->deferral;
+    /* No review follows the message in hand unless the flag was set, so another is sent. */
+    if (!(current_word(thread) & ACTOR_DEFERS) &&
+        control_post(system, thread->self, MSG_SPENT, 0, UST_OK))
+        return UST_E_NO_MEMORY;
     actor_mark(system, thread->self, ACTOR_DEFERS);
     if (actor_life(thread->actor) == LIFE_SUSPENDED || is_awaited(deferral, ticket))
         return UST_OK; /* the first is a stop hook, which no message follows */

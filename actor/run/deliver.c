@@ -13,14 +13,9 @@ static bool is_for_this_incarnation(const struct scheduler_thread *thread,
     return !envelope->incarnation || envelope->incarnation == actor_incarnation(thread->actor);
 }
 
-static void handle(struct scheduler_thread *thread, uint64_t word, struct message *message) {
+static void handle(struct scheduler_thread *thread, struct message *message) {
     ust_system *system = thread->system;
     struct actor *actor = thread->actor;
-    if (UNLIKELY(message->flags & MESSAGE_SET_ASIDE))
-        message_take_up(system, message);
-    bool keeps_place = word & ACTOR_COUNTS_CURRENT && message->flags & MESSAGE_COUNTED;
-    if (UNLIKELY(keeps_place))
-        message->flags &= (uint8_t)~MESSAGE_COUNTED;
     room_make(system, message);
     ust_message view = message_view(system, message);
     bool embedded = message->origin == ORIGIN_EMBEDDED; /* then the handler may reuse or free it */
@@ -30,8 +25,6 @@ static void handle(struct scheduler_thread *thread, uint64_t word, struct messag
     ust_status status = actor->receive(system, actor->state, &view);
     trace_after(thread, before);
     thread->message = NULL;
-    if (UNLIKELY(keeps_place))
-        room_give(system, thread->self);
     if (thread->stashed) {
         thread->stashed = false;
     } else if (!embedded) {
@@ -47,6 +40,19 @@ static void handle(struct scheduler_thread *thread, uint64_t word, struct messag
         actor_end(thread, status, END_IN_HANDLER);
 }
 
+static void take_up_and_handle(struct scheduler_thread *thread, uint64_t word,
+                               struct message *message) {
+    uint64_t self = thread->self;
+    bool keeps_place = word & ACTOR_COUNTS_CURRENT && message->flags & MESSAGE_COUNTED;
+    if (keeps_place)
+        message->flags &= (uint8_t)~MESSAGE_COUNTED;
+    if (message->flags & MESSAGE_SET_ASIDE)
+        message_take_up(thread->system, message);
+    handle(thread, message);
+    if (keeps_place)
+        room_give(thread->system, self);
+}
+
 static void deliver_stop(struct scheduler_thread *thread, uint64_t word,
                          struct envelope *envelope) {
     ust_status reason = envelope->status;
@@ -54,7 +60,7 @@ static void deliver_stop(struct scheduler_thread *thread, uint64_t word,
         atomic_fetch_and(word_at(thread->system, thread->self), ~(uint64_t)ACTOR_KILL_PENDING);
     if (word & ACTOR_SYSTEM) {
         envelope->header.type = MSG_STOP;
-        handle(thread, word, &envelope->header);
+        handle(thread, &envelope->header);
         return;
     }
     message_free(thread->system, &envelope->header);
@@ -76,20 +82,38 @@ static void deliver_to_running(struct scheduler_thread *thread, uint64_t word,
     else if (skips || (envelope && !is_for_this_incarnation(thread, envelope)))
         dead_letter(system, message);
     else
-        handle(thread, word, message);
+        take_up_and_handle(thread, word, message);
 }
 
 static void deliver_to_living(struct scheduler_thread *thread, uint64_t word,
                               struct message *message) {
     struct actor *actor = thread->actor;
-    if (UNLIKELY(word & ACTOR_DEFERS) && deferral_intercept(thread, word, message))
-        return;
     if (message->type == MSG_COMMAND && !(word & ACTOR_SYSTEM))
         actor_run_command(thread, actor->priv->record);
     else if (actor_life(actor) == LIFE_RUNNING)
         deliver_to_running(thread, word, message);
     else
         message_set_aside(thread->system, &actor->priv->replay, message);
+}
+
+static NOINLINE void deliver_to_deferring(struct scheduler_thread *thread, uint64_t word,
+                                          struct message *message) {
+    if (!deferral_intercept(thread, word, message))
+        deliver_to_living(thread, word, message);
+    if (thread->actor->priv) /* or it has died */
+        deferral_review(thread);
+}
+
+/* What a running actor has only to handle, such as a request, a reply or a notice. */
+static bool is_ordinary(const struct scheduler_thread *thread, uint64_t word,
+                        struct message *message) {
+    const struct envelope *envelope = envelope_of(message);
+    bool is_for_handler = message->type < MSG_START
+                              ? message->type != UST_MSG_LINK_DOWN
+                              : word & ACTOR_SYSTEM && message->type != MSG_STOP;
+    return is_for_handler && !(word & (ACTOR_SKIPS_MAIL | ACTOR_DEFERS | ACTOR_COUNTS_CURRENT)) &&
+           !(message->flags & MESSAGE_SET_ASIDE) && actor_life(thread->actor) == LIFE_RUNNING &&
+           (!envelope || is_for_this_incarnation(thread, envelope));
 }
 
 void deliver(struct scheduler_thread *thread, uint64_t word, struct message *message) {
@@ -99,11 +123,13 @@ void deliver(struct scheduler_thread *thread, uint64_t word, struct message *mes
     bool current = word_is_of(word, message->to);
     if (current && message->type == MSG_START)
         actor_start(thread, message);
+    else if (current && is_ordinary(thread, word, message))
+        handle(thread, message);
     else if (!current || actor_life(actor) == LIFE_VACANT)
         dead_letter(thread->system, message);
+    else if (UNLIKELY(word & ACTOR_DEFERS))
+        deliver_to_deferring(thread, word, message);
     else
         deliver_to_living(thread, word, message);
-    if (UNLIKELY(actor->priv && actor->priv->deferral))
-        deferral_review(thread);
     actor_note_consumer(actor, false);
 }

@@ -164,6 +164,16 @@ Test(await, a_repeating_ticket_can_be_awaited_again_and_from_the_stash) {
     expect_trace("1 2 3 4 mail");
 }
 
+static ust_status await_itself(ust_system *system, void *state, const ust_message *message) {
+    if (message->type == UST_MSG_TIMER)
+        expect_ok(ust_await(system, tickets[0]));
+    return puppet_receive(system, state, message);
+}
+
+static void set_timer(void) {
+    expect_ok(ust_after(sys, 0, 0, &tickets[0]));
+}
+
 static void await_too_many(void) {
     for (uint64_t i = 0; i <= UST_MAX_AWAITED; i++) {
         expect_ok(ust_after(sys, i == 5 ? 0 : UST_FOREVER, i, &tickets[i]));
@@ -189,6 +199,11 @@ Test(await, the_first_of_several_ends_the_wait_and_so_does_cancelling) {
     perform(caller, await_and_cancel);
     expect_silence(caller);
     perform(server, await_anothers);
+
+    caller = PUPPET(.receive = await_itself); /* the ticket ends when that handler returns */
+    perform(caller, set_timer);
+    next_heard(UST_MSG_TIMER);
+    expect_silence(caller);
     expect_status(ust_await(sys, tickets[1]), UST_E_NOT_IN_ACTOR);
 }
 
