@@ -15,13 +15,6 @@ void dead_letter_report(ust_system *system, ust_actor to, const ust_message *mes
         thread->self = self;
 }
 
-void message_conclude(ust_system *system, const ust_message *message, ust_status status) {
-    if (message->request.system)
-        ust_reply(system, message->request, status, NULL, 0);
-    else if (status)
-        dead_letter_report(system, ust_self(system), message);
-}
-
 static void call_hook(ust_system *system, struct message *message) {
     ust_message view = message_view(system, message);
     dead_letter_report(system, actor_handle(system, message->to), &view);

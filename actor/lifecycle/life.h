@@ -39,9 +39,6 @@ void actor_stop_for_shutdown(ust_system *system, uint64_t id, uint64_t word, boo
 void dead_letter(ust_system *system, struct message *message);
 /* Only tells the hook, of a message that one of the library's actors could not pass on. */
 void dead_letter_report(ust_system *system, ust_actor to, const ust_message *message);
-/* For such an actor's handler: answers a request with `status`, and reports any other message that
- * has failed. */
-void message_conclude(ust_system *system, const ust_message *message, ust_status status);
 
 static inline uint32_t actor_incarnation(const struct actor *actor) {
     return actor->priv ? actor->priv->restarts % UINT32_MAX + 1 : 1;

@@ -1,6 +1,6 @@
 /* A group's members, and publishing to them. Its state outlives a restart. */
-#include "actor/lifecycle/life.h"
 #include "base/random.h"
+#include "services/patterns/conclude.h"
 #include "services/patterns/gather.h"
 
 #define STOP_TIME UST_SECONDS(5)

@@ -5,8 +5,8 @@
 #include <understudy/supervisor.h>
 
 #include "actor/api/spawn.h"
-#include "actor/lifecycle/life.h"
 #include "base/random.h"
+#include "services/patterns/conclude.h"
 
 /* How many workers a message may choose among, so that it costs the same however many there are. */
 enum { WINDOW = UST_MAX_AWAITED };

@@ -120,7 +120,8 @@ Test(testing, nothing_runs_until_it_is_stepped_and_a_step_is_one_message) {
     cr_expect_eq(handled, 25);
 
     ust_device *device = NULL;
-    expect_refusal(ust_device_open(sys, UST_DEVICE(.backend = UST_BACKEND_HOST), &device, NULL, 0),
+    expect_refusal(ust_device_open(sys, UST_DEVICE(.backend = UST_BACKEND_HOST, .in_process = true),
+                                   &device, NULL, 0),
                    UST_E_INVALID, "test_seed");
     fixture_start();
     expect_refusal(ust_test_run(sys, 0), UST_E_INVALID, "test_seed");
