@@ -53,15 +53,14 @@ Test(router, least_busy_avoids_a_worker_whose_mailbox_is_empty_but_whose_handler
     assert_ok(ust_router_spawn(
         sys, UST_ROUTER(.worker = WORKER(), .size = 2, .routing = UST_ROUTE_LEAST_BUSY), &router));
     ust_actor busy = worker_at(0);
-    catch_up(worker_at(1));
     hold(busy);
     for (int i = 0; i < 10; i++) {
-        cr_expect_neq(who(0), busy.id);
-        /* A stop is not counted, and the restart comes after the handler has returned. */
+        /* An answer comes before its handler has returned, but a restart comes after. */
         ust_actor other = worker_at(1);
         assert_ok(ust_stop(sys, other, UST_OK));
         wait_until(list_children(workers).children[1].restarts == (uint64_t)i + 1 &&
                    list_children(workers).children[1].state == UST_CHILD_RUNNING);
+        cr_expect_neq(who(0), busy.id);
     }
     let_go();
 }
