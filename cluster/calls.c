@@ -245,14 +245,14 @@ static void send_attempt(struct node_state *node, struct call *call) {
         return;
     }
     char subject[SUBJECT_SIZE], reply_to[SUBJECT_SIZE];
-    struct envelope envelope = {.kind = KIND_REQUEST,
-                                .flags = REQUEST_QUICK_REPLY | (server ? REQUEST_PLACED : 0),
-                                .code = post->type,
-                                .stamp =
-                                    (uint64_t)clock_add(unix_now(), call->heeded_until - node->now),
-                                .call = attempt->number,
-                                .payload = post->payload,
-                                .size = post->size};
+    struct envelope envelope = {
+        .kind = KIND_REQUEST,
+        .flags = REQUEST_QUICK_REPLY | (server ? REQUEST_PLACED : 0),
+        .code = post->type,
+        .stamp = (uint64_t)clock_add(node->now + node->to_unix, call->heeded_until - node->now),
+        .call = attempt->number,
+        .payload = post->payload,
+        .size = post->size};
     ust_status status = UST_E_UNREACHABLE;
     if (has_route)
         status =

@@ -225,12 +225,19 @@ void connection_stop_subscription(natsSubscription *subscription) {
 
 bool connection_take(struct connection *connection, natsSubscription *subscription,
                      natsMsg **message) {
-    uint64_t queued = 0;
     *message = NULL;
     if (connection->taken_count == MOST_TAKEN || connection->taken_bytes > MOST_TAKEN_BYTES)
         destroy_taken(connection);
-    if (!subscription || natsSubscription_QueuedMsgs(subscription, &queued) || !queued)
+    if (!subscription)
         return false;
+    if (subscription != connection->counted || !connection->counted_left) {
+        connection->counted = subscription;
+        connection->counted_left = 0;
+        if (natsSubscription_QueuedMsgs(subscription, &connection->counted_left) ||
+            !connection->counted_left)
+            return false;
+    }
+    connection->counted_left--;
     natsStatus status = natsSubscription_NextMsg(message, subscription, 0);
     if (!status) {
         connection->taken[connection->taken_count++] = *message;

@@ -32,6 +32,8 @@ struct connection {
     size_t queued;              /* about how many bytes await the socket */
     natsMsg *taken[MOST_TAKEN]; /* by connection_take, and yet to be destroyed */
     size_t taken_count, taken_bytes;
+    natsSubscription *counted; /* has at least so many more to take; each count costs a lock */
+    uint64_t counted_left;
     natsSubscription *listener;
     sem_t listener_done;
 

@@ -87,7 +87,7 @@ static void log_forbidden(struct node_state *node) {
 static bool take_messages(struct node_state *node) {
     bool given = false;
     connection_read(node->connection);
-    node->now = ust_now();
+    node_read_clocks(node);
     if (!node->connection->broken)
         atomic_store_explicit(&node->heard_at, node->now, memory_order_relaxed);
     atomic_store_explicit(&node->max_payload, node->connection->max_payload, memory_order_relaxed);
@@ -146,7 +146,7 @@ static void await_and_take(struct node_state *node, ust_duration until) {
     connection_flush(node->connection);
     struct events events = await_events(node, until);
     bool expects = events.messages && take_messages(node);
-    node->now = ust_now();
+    node_read_clocks(node);
     if (node->now >= node->peers.check_at)
         heartbeats_check_peers(node);
     if (events.commands)

@@ -193,6 +193,7 @@ struct node_state {
     const struct post *held; /* the latest from the outbox, if it has to wait */
     bool is_closed;          /* it takes no more from there */
     ust_duration now;        /* as of this turn of its loop */
+    ust_duration to_unix;    /* added to a time of ust_now; also as of this turn */
     uint64_t random;
     ust_duration logged_at[DROPS], forbidden_logged_at;
     struct dialer dialer;
@@ -234,6 +235,12 @@ static inline ust_duration unix_now(void) {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     return UST_SECONDS(now.tv_sec) + now.tv_nsec;
+}
+
+/* After anything that may have blocked. */
+static inline void node_read_clocks(struct node_state *node) {
+    node->now = ust_now();
+    node->to_unix = unix_now() - node->now;
 }
 
 /* io_thread.c */

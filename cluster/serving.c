@@ -270,7 +270,8 @@ static void deliver(struct node_state *node, struct exported *exported, natsMsg 
     char subject[LONGEST_SUBJECT + 1];
     struct asker asker = {0};
     bool asks = envelope->kind == KIND_REQUEST;
-    ust_duration left = envelope->stamp ? (ust_duration)envelope->stamp - unix_now() : PATIENCE;
+    ust_duration left =
+        envelope->stamp ? (ust_duration)envelope->stamp - (node->now + node->to_unix) : PATIENCE;
     if ((asks && !read_asker(message, envelope, &asker, subject)) || left <= 0) {
         traffic_drop(node, left <= 0 ? DROP_EXPIRED : DROP_MALFORMED, natsMsg_GetSubject(message));
         return;

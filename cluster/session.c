@@ -69,7 +69,7 @@ static void hang_up(struct node_state *node, char *why) {
 ust_status session_connect(struct node_state *node, char *why) {
     struct session *session = &node->session;
     ust_status status = dialer_dial(&node->dialer, node->connection, false, why);
-    node->now = ust_now();
+    node_read_clocks(node);
     if (status)
         return status;
     session->replies = listen_for_replies(node, node->connection);
@@ -133,7 +133,7 @@ static void begin_move(struct node_state *node) {
     char why[WHY_SIZE];
     dialer_learn(&node->dialer, node->connection);
     ust_status status = dialer_dial(&node->dialer, next, true, why);
-    node->now = ust_now();
+    node_read_clocks(node);
     if (status && status != session->said)
         ust_log(node->system, UST_LOG_WARNING,
                 "node %s has notice that its server will close, and finds no other: %s", node->name,
