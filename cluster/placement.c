@@ -6,10 +6,10 @@
 #include "base/random.h"
 #include "cluster/traffic.h"
 
-#define ROLL_CALL UST_MS(10)     /* for the others' heartbeats, on a new connection */
-#define ACCESS_CHECK UST_MS(100) /* at most */
-#define STREAM_GAP UST_MS(100)   /* that ends a stream of plain messages */
-#define LOAD_LASTS UST_MS(100)   /* for that long, a server's word on it is believed */
+#define ROLL_CALL UST_MS(10)        /* for the others' heartbeats, on a new connection */
+#define ACCESS_CHECK UST_SECONDS(1) /* at most */
+#define STREAM_GAP UST_MS(100)      /* that ends a stream of plain messages */
+#define LOAD_LASTS UST_MS(100)      /* for that long, a server's word on it is believed */
 #define FIRST_EJECTION UST_MS(500)
 #define SERVICE_KEPT UST_SECONDS(600)
 

@@ -1,18 +1,23 @@
 /* What the logs and the metrics say of a service: a node, a batcher and a pool. */
 
+#include <unistd.h>
+
 #include <understudy/batcher.h>
 
 #include "tests/cluster/rig.h"
 
 CLUSTER_SUITE(blame);
 
-enum deed { BEHAVE, FAULT, HANG };
+/* The last makes the file "running", and faults once the test has removed it. */
+enum deed { BEHAVE, FAULT, FAULT_LATER };
 
-static const char source[] = "#include <unistd.h>\n"
+static const char source[] = "#include <fcntl.h>\n"
+                             "#include <unistd.h>\n"
                              "#include <understudy/host_kernel.h>\n"
                              "UST_HOST_KERNEL(act, sizeof(uint32_t)) {\n"
-                             "    if (UST_HOST_ARG(uint32_t, 0) == 1) *(volatile int *)0 = 0;\n"
-                             "    if (UST_HOST_ARG(uint32_t, 0) == 2) sleep(60);\n"
+                             "    if (UST_HOST_ARG(uint32_t, 0) == 2) creat(\"running\", 0600);\n"
+                             "    while (!access(\"running\", F_OK)) usleep(1000);\n"
+                             "    if (UST_HOST_ARG(uint32_t, 0)) *(volatile int *)0 = 0;\n"
                              "}\n";
 static ust_device_pool *pool;
 static ust_kernel kernel;
@@ -25,7 +30,7 @@ static ust_status submit(void *context, const ust_batch *batch) {
         pool,
         UST_JOB(UST_STEPS(UST_LAUNCH(.kernel = kernel, .grid = {.x = 1}, .block = {.x = 1},
                                      UST_ARGS(UST_VALUE(deed)))),
-                .idempotent = true, .deadline = deed == HANG ? UST_MS(500) : UST_FOREVER),
+                .idempotent = true),
         batch->address);
 }
 
@@ -76,12 +81,13 @@ Test(blame, the_log_names_the_request_batcher_device_and_nodes_even_if_the_calle
     expect_ok(ust_ask_wait(sys, remote, BEHAVE, NULL, 0, PATIENCE, NULL, NULL));
 
     ust_ticket ticket;
-    uint64_t before = latest;
-    assert_ok(ust_inbox_ask(inbox, remote, HANG, NULL, 0, PATIENCE, 0, &ticket));
-    wait_until(latest != before);
+    assert_ok(ust_inbox_ask(inbox, remote, FAULT_LATER, NULL, 0, PATIENCE, 0, &ticket));
+    wait_until(!access("running", F_OK));
     assert_ok(ust_inbox_cancel(inbox, ticket));
-    expect_named(4, HANG,
-                 "of node front, was given up, and its batch has ended with UST_E_DEADLINE");
+    wait_until(figure_of("gpu-1", "cancelled_total"));
+    cr_assert(!unlink("running"));
+    expect_named(4, FAULT_LATER,
+                 "of node front, was given up, and its batch has ended with UST_E_FAULT");
 
     cr_expect_eq(metric_of("batcher_poison_total", "name=\"infer\""), 2);
     cr_expect_eq(metric_of("batcher_batch_size_bucket", "le=\"1\""), 4);
