@@ -25,8 +25,10 @@ Test(outages, a_lost_request_is_tried_again_at_once_and_the_outage_uses_no_attem
     wait_until(logged("keeps trying") == 2);
     ask(remote, UST_FOREVER, 1);
     server_start("");
-    for (int i = 0; i < 2; i++) {
-        assert_ok(ust_reply(sys, next_heard(NUMBER).message.request, UST_OK, NULL, 0));
+    ust_request requests[] = {next_heard(NUMBER).message.request,
+                              next_heard(NUMBER).message.request};
+    for (size_t i = 0; i < LENGTH(requests); i++) {
+        assert_ok(ust_reply(sys, requests[i], UST_OK, NULL, 0));
         expect_reply(1, UST_OK);
     }
     cr_expect_eq(info_of(here).retries, 1);

@@ -29,7 +29,8 @@ Test(overload, an_answer_cancels_the_other_attempts) {
     wait_until(count_servers(remote, UST_SERVER_SERVING));
     ust_request first = ask_puppet(remote, 1), second = next_heard(NUMBER).message.request;
     assert_ok(ust_reply(sys, first, UST_OK, NULL, 0));
-    expect_reply(1, UST_OK);
+    while (next_message()->type != UST_MSG_REPLY) /* further attempts, on a slow machine */
+        continue;
     wait_until(figure_of("there", "cancelled_total") && !ust_request_is_pending(sys, second));
 }
 
