@@ -10,23 +10,13 @@
 #include <string.h>
 
 #include "base/random.h"
-#include "cluster/placement.h"
+#include "cluster/retry.h"
 #include "cluster/traffic.h"
 
 #define SWEEP_GAP UST_MS(5)
 /* Nothing tells of a cancel, so calls are looked at: the older, the less often. */
 #define SOONEST_LOOK UST_MS(10)
 #define LATEST_LOOK UST_MS(100)
-#define FIRST_BACKOFF UST_MS(40)
-#define LONGEST_BACKOFF UST_SECONDS(1)
-/* A call with attempts to spare uses none for so long after a connection is lost, nor for the
- * second time after it is back, while its servers come back too. */
-#define SHORT_OUTAGE UST_SECONDS(10)
-#define RETURN_OF_SERVERS UST_SECONDS(2)
-/* The budget of a name's retries under overload. */
-#define RETRIES_PER_CALL 0.1
-#define RETRIES_PER_SECOND 10.0
-#define MOST_RETRIES 100.0
 
 enum { SLOT_BITS = 16, ATTEMPT_BITS = 4, SENDING_BITS = 8, MOST_REDIRECTS = 32, MOST_LOGGED = 10 };
 enum { SENDING_SHIFT = SLOT_BITS + ATTEMPT_BITS, KEY_SHIFT = SENDING_SHIFT + SENDING_BITS };
@@ -36,27 +26,6 @@ _Static_assert(UST_MAX_REMOTE_ASKS == 1 << SLOT_BITS && MOST_ATTEMPTS == 1 << AT
 struct call_slot {
     struct call *call; /* or NULL */
     uint32_t next_free;
-};
-
-struct call {
-    struct node node;
-    uint64_t key;
-    uint32_t slot;
-    enum {
-        CALL_SENT,   /* until `due`, when its latest attempt has had its time */
-        CALL_PAUSED, /* until `due`, when it is tried again */
-        CALL_HELD    /* the same, for an attempt that has been taken back */
-    } state;
-    ust_duration began_at, due;
-    ust_duration heeded_until; /* the deadline that its latest attempt carried */
-    uint32_t made, redirects;
-    uint32_t denied;    /* turns that it has missed for want of budget */
-    ust_status refusal; /* of its latest attempt, if the next needs the budget */
-    bool has_paid;      /* for its latest attempt */
-    uint8_t sendings;
-    struct service *service;
-    const struct post *post; /* which follows the attempts */
-    struct attempt attempts[];
 };
 
 /* ---- Slots ---- */
@@ -91,7 +60,7 @@ static struct call *begin(struct node_state *node, struct service *service,
     calls->sweep_at = MIN(calls->sweep_at, node->now + SOONEST_LOOK);
     node_add(node, VALUE_OPEN, 1);
     service->users++;
-    service->retries += RETRIES_PER_CALL;
+    retry_earn(call);
     return call;
 }
 
@@ -127,78 +96,27 @@ static void wait_until(struct node_state *node, struct call *call, int state, us
     node->calls.sweep_at = MIN(node->calls.sweep_at, due);
 }
 
-/* From half of it to all, so that calls which failed together do not come back together. */
-static ust_duration jitter(struct node_state *node, ust_duration time) {
-    return time / 2 + (ust_duration)(random_next(&node->random) % (uint64_t)(time / 2 + 1));
-}
-
-static bool may_try_again(const struct node_state *node, const struct call *call) {
-    return call->made < call->post->attempts && node->now < call->post->deadline;
-}
-
-static bool spend_retry(struct node_state *node, struct call *call) {
-    struct service *service = call->service;
-    double earned = (double)(node->now - service->retries_at) / 1e9 * RETRIES_PER_SECOND;
-    service->retries = MIN(service->retries + earned, MOST_RETRIES);
-    service->retries_at = node->now;
-    if (service->retries < 1) {
-        node_add(node, VALUE_RETRIES_DENIED, 1);
-        return false;
-    }
-    service->retries--;
-    return call->has_paid = true;
-}
-
-static void back_off(struct node_state *node, struct call *call) {
-    const struct post *post = call->post;
-    struct server *server;
-    uint32_t turns = MIN(call->made + call->denied, post->attempts);
-    ust_duration share = (post->deadline - node->now) / (post->attempts - turns + 1);
-    ust_duration pause = MIN(FIRST_BACKOFF << (turns - 1), MIN(share, LONGEST_BACKOFF));
-    if (!post->target.incarnation && node_is_up(node) &&
-        placement_choose(node, call->service, call->attempts, call->made, &server) == ROUTE_FRESH)
-        pause = call->refusal ? pause / 4 : 0;
-    wait_until(node, call, CALL_PAUSED, node->now + jitter(node, pause));
-}
-
 /* The latest attempt was not served. A retry adds to an overload, and to nothing else. */
 static void fail_attempt(struct node_state *node, struct call *call, ust_status status,
                          const void *data, size_t size) {
-    if (!may_try_again(node, call)) {
+    if (!retry_is_left(node, call)) {
         end(node, call, status, data, size);
         return;
     }
     if (status == UST_E_FULL || status == UST_E_OVERLOADED || status == UST_E_TIMEOUT)
         call->refusal = status;
     call->has_paid = false;
-    back_off(node, call);
-}
-
-static bool has_just_returned(const struct node_state *node) {
-    return node->session.lost_at && node->now - node->session.connected_at < RETURN_OF_SERVERS;
-}
-
-/* The last eighth of its time is for its attempts, so that it ends with the cause. */
-static bool waits_out_outage(const struct node_state *node, const struct call *call) {
-    const struct session *session = &node->session;
-    ust_duration deadline = call->post->deadline;
-    if (call->post->attempts == 1 || node->now >= deadline - (deadline - call->began_at) / 8)
-        return false;
-    if (!node_value(node, VALUE_CONNECTED))
-        return node->now - session->lost_at < SHORT_OUTAGE;
-    ust_duration missing_at = call->service->missing_at;
-    return !node_is_up(node) || has_just_returned(node) ||
-           (missing_at && node->now - missing_at < RETURN_OF_SERVERS);
+    wait_until(node, call, CALL_PAUSED, node->now + retry_backoff(node, call));
 }
 
 /* The latest attempt has reached nobody. */
 static void fail_unreached(struct node_state *node, struct call *call) {
-    if (!waits_out_outage(node, call)) {
+    if (!retry_waits_out_outage(node, call)) {
         fail_attempt(node, call, UST_E_UNREACHABLE, NULL, 0);
         return;
     }
     call->made--;
-    wait_until(node, call, CALL_HELD, node->now + jitter(node, FIRST_BACKOFF));
+    wait_until(node, call, CALL_HELD, node->now + retry_pause_in_outage(node));
 }
 
 /* ---- Sending ---- */
@@ -240,7 +158,7 @@ static void send_attempt(struct node_state *node, struct call *call) {
                                 .sent_at = node->now};
     set_times(node, call);
     call->made++;
-    if ((!has_route || !node_is_up(node)) && waits_out_outage(node, call)) {
+    if ((!has_route || !node_is_up(node)) && retry_waits_out_outage(node, call)) {
         fail_unreached(node, call); /* and nothing counts as dropped */
         return;
     }
@@ -385,7 +303,7 @@ void calls_conclude(struct node_state *node, uint64_t number, const struct envel
 /* A call with no attempt left goes on waiting: its node may yet answer. */
 void calls_on_loss(struct node_state *node, uint64_t incarnation) {
     LIST_EACH (call, &node->calls.open, struct call, node)
-        if (call->state == CALL_SENT && may_try_again(node, call) &&
+        if (call->state == CALL_SENT && retry_is_left(node, call) &&
             (!incarnation || call->attempts[call->made - 1].incarnation == incarnation))
             wait_until(node, call, CALL_PAUSED, node->now);
 }
@@ -393,39 +311,24 @@ void calls_on_loss(struct node_state *node, uint64_t incarnation) {
 /* If this node is only just back too, the loss was the same one. What it has sent since has either
  * arrived, or been refused by the server. */
 void calls_on_return(struct node_state *node, uint64_t incarnation) {
-    if (!has_just_returned(node))
+    if (!retry_is_after_outage(node))
         calls_on_loss(node, incarnation);
 }
 
 /* ---- Time ---- */
 
-/* To leave a sick server needs no budget. One that has gone on answering, while the service sheds,
- * is only busy, and would do the work as well as the next. */
-static bool may_pass_over(struct node_state *node, struct call *call) {
-    const struct attempt *attempt = &call->attempts[call->made - 1];
-    const struct server *server = attempt->server;
-    if (server && server_is_sick(server))
-        return true;
-    ust_duration lately = attempt->sent_at + (node->now - attempt->sent_at) / 2;
-    if (server && server->others_at > lately && call->service->shed_at > lately) {
-        node_add(node, VALUE_RETRIES_DENIED, 1);
-        return false;
-    }
-    return spend_retry(node, call);
-}
-
 /* A call that may not be tried again now misses its turn. One that has been refused ends so when it
  * has no more, and one that has had no answer waits on for it. */
 static void on_due(struct node_state *node, struct call *call) {
     bool is_sent = call->state == CALL_SENT;
-    if (!may_try_again(node, call) || (is_sent && node->now >= call->heeded_until)) {
+    if (!retry_is_left(node, call) || (is_sent && node->now >= call->heeded_until)) {
         end(node, call, call->refusal ? call->refusal : UST_E_TIMEOUT, NULL, 0);
-    } else if (is_sent && !may_pass_over(node, call)) {
+    } else if (is_sent && !retry_may_pass_over(node, call)) {
         ust_duration waited = node->now - call->attempts[call->made - 1].sent_at;
         wait_until(node, call, CALL_SENT, MIN(node->now + waited, call->heeded_until));
-    } else if (call->refusal && !spend_retry(node, call)) {
+    } else if (call->refusal && !retry_spend(node, call)) {
         if (call->made + ++call->denied < call->post->attempts)
-            back_off(node, call);
+            wait_until(node, call, CALL_PAUSED, node->now + retry_backoff(node, call));
         else
             end(node, call, call->refusal, NULL, 0);
     } else {

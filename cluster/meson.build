@@ -3,7 +3,7 @@ envelope_source = files('envelope.c')
 cluster_internals = static_library('understudy-cluster-internals',
   envelope_source, 'calls.c', 'connection.c', 'dialer.c', 'drain.c', 'export_calls.c', 'exports.c',
   'heartbeats.c', 'io_thread.c', 'listing.c', 'node.c', 'peers.c', 'placement.c', 'probe.c',
-  'proxy.c', 'replies.c', 'serving.c', 'session.c', 'traffic.c',
+  'proxy.c', 'replies.c', 'retry.c', 'serving.c', 'session.c', 'traffic.c',
   '../base/options.c', '../base/thread.c', '../services/admission.c',
   c_args: [strict, tuning], include_directories: private_headers,
   dependencies: [threads, nats], gnu_symbol_visibility: 'hidden', pic: true)

@@ -11,7 +11,8 @@
  *   probe      whether an export is sick
  *   replies    reading the answers to calls
  *   heartbeats what this node says of itself, and hears of others
- *   calls      the requests that this node has made, and their retries
+ *   calls      the requests that this node has made
+ *   retry      whether and when one is tried again
  *   listing    who serves a name, for handles that ask
  *   placement  which node gets each
  *   peers      the nodes that have been heard
