@@ -16,6 +16,7 @@
 #define SWEEP_GAP UST_MS(5)
 /* Nothing tells of a cancel, so calls are looked at: the older, the less often. */
 #define SOONEST_LOOK UST_MS(10)
+#define BRIEF_WAIT UST_MS(5) /* a post that has waited less is not worth the look */
 #define LATEST_LOOK UST_MS(100)
 
 enum { SLOT_BITS = 16, ATTEMPT_BITS = 4, SENDING_BITS = 8, MOST_REDIRECTS = 32, MOST_LOGGED = 10 };
@@ -223,8 +224,9 @@ void calls_abandon(struct node_state *node, const struct post *post) {
 
 bool calls_post(struct node_state *node, const struct post *post) {
     bool asks = post->request.system;
-    if (asks &&
-        (node->now >= post->deadline || !ust_request_is_pending(node->system, post->request)))
+    bool has_waited = node->now - node->caught_up_at >= BRIEF_WAIT;
+    if (asks && (node->now >= post->deadline ||
+                 (has_waited && !ust_request_is_pending(node->system, post->request))))
         return true;
     struct service *service = placement_service(node, post->target.name);
     if (service && placement_must_wait(node, service, &post->target))
@@ -274,8 +276,8 @@ void calls_conclude(struct node_state *node, uint64_t number, const struct envel
         return; /* it is over, or never was */
     ust_status status = (ust_status)reply->code;
     bool was_placed = attempt->server;
-    bool is_redirected = !call->post->target.incarnation && call->redirects < MOST_REDIRECTS &&
-                         (reply->kind ? reply->flags & REPLY_NOT_STARTED : was_placed);
+    bool is_redirected = (reply->kind ? reply->flags & REPLY_NOT_STARTED : was_placed) &&
+                         !call->post->target.incarnation && call->redirects < MOST_REDIRECTS;
     placement_close(node, attempt, reply);
     attempt->incarnation = reply->stamp ? reply->stamp : attempt->incarnation;
     if (status == UST_E_FAULT || status == UST_E_DEADLINE)

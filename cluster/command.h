@@ -70,13 +70,14 @@ struct sighting {
     ust_status reason;
 };
 
+/* What a reply needs comes first, to share a cache line with the attempts that precede it. */
 struct post {
-    struct target target;
+    ust_request request; /* zeroed in a plain message */
     uint32_t type, attempts;
-    ust_request request;  /* zeroed in a plain message */
     ust_duration made_at; /* in a plain message */
     ust_duration deadline, attempt_timeout;
     size_t size;
+    struct target target;
     unsigned char payload[];
 };
 

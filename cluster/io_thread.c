@@ -45,8 +45,10 @@ static bool may_send(const struct node_state *node) {
 /* Returns whether one has gone. One that is held lasts until the outbox is read again. */
 static bool take_post(struct node_state *node) {
     const ust_message *message = NULL;
-    if (!node->held && (node->is_closed || ust_inbox_receive(node->outbox, 0, &message)))
+    if (!node->held && (node->is_closed || ust_inbox_receive(node->outbox, 0, &message))) {
+        node->caught_up_at = node->now;
         return false;
+    }
     const struct post *post = message ? message->data : node->held;
     node->held = calls_post(node, post) ? NULL : post;
     return !node->held;

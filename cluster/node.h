@@ -191,10 +191,11 @@ struct node_state {
 
     /* The I/O thread. Exported actors learn the handle of `answers`, so it takes no commands. */
     ust_inbox *commands, *outbox, *answers;
-    const struct post *held; /* the latest from the outbox, if it has to wait */
-    bool is_closed;          /* it takes no more from there */
-    ust_duration now;        /* as of this turn of its loop */
-    ust_duration to_unix;    /* added to a time of ust_now; also as of this turn */
+    const struct post *held;   /* the latest from the outbox, if it has to wait */
+    ust_duration caught_up_at; /* when the outbox was last found empty */
+    bool is_closed;            /* it takes no more from there */
+    ust_duration now;          /* as of this turn of its loop */
+    ust_duration to_unix;      /* added to a time of ust_now; also as of this turn */
     uint64_t random;
     ust_duration logged_at[DROPS], forbidden_logged_at;
     struct dialer dialer;

@@ -301,6 +301,14 @@ static void cancel(struct node_state *node, natsMsg *message, uint64_t call) {
     }
 }
 
+/* 0 if it is not a number. */
+static uint64_t read_serial(const char *digits) {
+    uint64_t serial = 0;
+    for (; *digits >= '0' && *digits <= '9' && serial <= UINT32_MAX; digits++)
+        serial = serial * 10 + (uint64_t)(*digits - '0');
+    return *digits ? 0 : serial;
+}
+
 static void deliver_direct(struct node_state *node, natsMsg *message) {
     struct envelope envelope;
     const char *tail = subject_tail(node, message, "actor");
@@ -308,8 +316,9 @@ static void deliver_direct(struct node_state *node, natsMsg *message) {
         traffic_drop(node, DROP_MALFORMED, natsMsg_GetSubject(message));
     if (!tail || !traffic_open_envelope(node, message, KIND_SEND, KIND_REQUEST, &envelope))
         return;
-    if (strcmp(tail, "0") != 0 || envelope.kind == KIND_REQUEST)
-        deliver(node, exported_find(node, strtoull(tail, NULL, 10)), message, &envelope, false);
+    uint64_t serial = read_serial(tail);
+    if (serial || envelope.kind == KIND_REQUEST)
+        deliver(node, exported_find(node, serial), message, &envelope, false);
     else if (envelope.code == CONTROL_CANCEL)
         cancel(node, message, envelope.call);
     else if (envelope.code == CONTROL_ACCESS && envelope.call == node->incarnation)
