@@ -260,7 +260,14 @@ ust_status actor_spawn(ust_system *system, const ust_actor_options *options, uns
 ust_status ust_spawn(ust_system *system, const ust_actor_options *options, ust_actor *actor) {
     if (LIKELY(options && options->struct_size == sizeof *options))
         return actor_spawn(system, options, 0, actor);
+    enum { FIRST_SIZE = offsetof(ust_actor_options, drain_timeout) };
     ust_actor_options read;
-    ust_status status = options_read(&read, sizeof read, options);
+    ust_status status = UST_OK;
+    if (options && options->struct_size == FIRST_SIZE) { /* a copy of known size is far faster */
+        memcpy(&read, options, FIRST_SIZE);
+        memset((char *)&read + FIRST_SIZE, 0, sizeof read - FIRST_SIZE);
+    } else {
+        status = options_read(&read, sizeof read, options);
+    }
     return status ? status : actor_spawn(system, &read, 0, actor);
 }
