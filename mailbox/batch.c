@@ -15,7 +15,7 @@ bool batch_open(struct batch_writer *writer, struct pool_cache *cache, uint32_t 
     while (!(batch = pool_take(cache, class_of(size))))
         if (pool_refill(cache, class_of(size), POOL_LIMITED))
             return false;
-    for (size_t offset = 0; offset < WARM_AHEAD; offset += CACHE_LINE)
+    for (size_t offset = 0; offset < batch_warmed(size); offset += CACHE_LINE)
         PREFETCH_TO_WRITE((char *)batch + offset);
     batch->node.origin = ORIGIN_BATCH;
     batch->from = from;

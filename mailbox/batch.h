@@ -12,8 +12,7 @@
 enum {
     SMALL_BATCH = 1024,
     LARGE_BATCH = POOL_BULK,
-    WARM_AHEAD = 6 * CACHE_LINE, /* its memory was last read by another core */
-    BATCH_INLINE_PAYLOAD = 104   /* the most that is copied */
+    BATCH_INLINE_PAYLOAD = 104 /* the most that is copied */
 };
 
 struct batch {
@@ -58,9 +57,15 @@ static inline void *batch_next_entry(const struct batch_writer *writer) {
     return (char *)writer->batch + writer->end;
 }
 
+/* How far ahead the writer fetches its memory, which another core read last. */
+static inline uint32_t batch_warmed(uint32_t size) {
+    return size / 4;
+}
+
 static inline void batch_publish(struct batch_writer *writer, size_t size) {
     writer->end += (uint32_t)size;
-    PREFETCH_TO_WRITE((char *)writer->batch + MIN(writer->end + WARM_AHEAD, writer->size - 1));
+    PREFETCH_TO_WRITE((char *)writer->batch +
+                      MIN(writer->end + batch_warmed(writer->size), writer->size - 1));
     /* Releases the entry to intake_read. */
     atomic_store_explicit(&writer->batch->end, writer->end, memory_order_release);
 }

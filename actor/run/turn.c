@@ -37,7 +37,7 @@ static NOINLINE bool exchange_and_go_on(struct scheduler_thread *thread, struct 
     tenure_leave(thread);
     if (!turn->ends_at)
         turn->ends_at = thread->round.began + LONGEST_TURN;
-    return thread->round.began < turn->ends_at;
+    return thread->round.began < turn->ends_at && !thread->balance.merge_into;
 }
 
 static bool has_replay(const struct actor *actor) {

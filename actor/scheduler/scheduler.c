@@ -33,7 +33,8 @@ static void begin_round(struct scheduler_thread *thread, ust_duration now) {
     round->work_before = thread_work(thread);
     round->turns_before = atomic_load_explicit(&thread->turns, memory_order_relaxed);
     round->crossed_before = thread->home.outbox.messages;
-    round->ends_at = round->work_before + round->budget;
+    /* While it merges, each actor leaves as soon as its turn is over. */
+    round->ends_at = round->work_before + (thread->balance.merge_into ? 0 : round->budget);
 }
 
 /* Handlers do not read the clock, so a round is a count, taken from the pace of the last. It grows
