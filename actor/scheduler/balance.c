@@ -59,7 +59,8 @@ static bool outranks(const struct home *home, const struct home *other) {
 
 /* Returns what the home and those that it has met in this window do together, and forgets them.
  * `first` is the one that should take their work. */
-static uint32_t review_peers(struct scheduler_thread *thread, struct home **first) {
+static uint32_t review_peers(struct scheduler_thread *thread, ust_duration now,
+                             struct home **first) {
     struct outbox *outbox = &thread->home.outbox;
     uint32_t useful = STATUS_READ(&thread->home, useful);
     *first = &thread->home;
@@ -69,7 +70,8 @@ static uint32_t review_peers(struct scheduler_thread *thread, struct home **firs
         if (useful >= WORTHWHILE)
             continue;
         struct home *peer = home_at(thread->system, number);
-        useful += STATUS_READ(peer, useful);
+        if (now - STATUS_READ(peer, due_at) < WINDOW) /* or it may be waiting for this very core */
+            useful += STATUS_READ(peer, useful);
         if (!STATUS_READ(peer, merging) && outranks(peer, *first))
             *first = peer;
     }
@@ -85,8 +87,9 @@ static float useful_time(struct home *home, float busy, float work, float crossi
     float least = MAX(busy - crossing, 0);
     if (crossing * 16 < busy && work > 1) {
         float cost = least / work;
-        STATUS_WRITE(home, unit_cost,
-                     unit_cost > 0 && cost > unit_cost ? unit_cost + (cost - unit_cost) / 8 : cost);
+        if (unit_cost > 0 && cost > unit_cost) /* slowly: the thread may have been preempted */
+            cost = unit_cost + (MIN(cost, 3 * unit_cost) - unit_cost) / 8;
+        STATUS_WRITE(home, unit_cost, cost);
         return least;
     }
     if (work * unit_cost <= busy)
@@ -130,7 +133,7 @@ bool balance_close_window(struct scheduler_thread *thread, ust_duration now) {
                  (uint32_t)(useful_time(home, busy, work, crossing) / span * FULL_LOAD));
 
     struct home *first = NULL;
-    uint32_t useful = review_peers(thread, &first);
+    uint32_t useful = review_peers(thread, now, &first);
     bool poor = useful < WORTHWHILE && crossing * 16 >= busy;
     balance->poor_windows = poor ? balance->poor_windows + 1 : 0;
     set_merge(thread, balance->poor_windows >= POOR_WINDOWS && first != home ? first : NULL);

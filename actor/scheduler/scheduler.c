@@ -12,7 +12,8 @@
 
 #define ROUND UST_US(16)
 #define BUSY_PATIENCE UST_MS(1) /* of a thread with work of its own, towards one that is stuck */
-#define REREAD_EVERY UST_US(2)  /* an open batch, while waiting */
+#define FLOOD_PATIENCE UST_MS(4)
+#define REREAD_EVERY UST_US(2) /* an open batch, while waiting */
 #define GATHER_TIME UST_US(4)
 #define LOOK_EVERY UST_US(5) /* at another home, while waiting */
 #define IDLE_AFTER UST_US(15)
@@ -22,9 +23,16 @@ enum { LARGEST_BUDGET = 4096 };
 
 /* ---- Rounds ---- */
 
-static void promise_next_exchange(struct scheduler_thread *thread, ust_duration now) {
-    STATUS_WRITE(&thread->home, due_at,
-                 now + (balance_is_paused(thread, now) ? POLLER_NAP : ROUND + ROUND / 2));
+/* During a pause it is given longer, and longer still in a handler that floods, which often waits
+ * for fresh pages. */
+static void promise_next_exchange(struct scheduler_thread *thread, ust_duration now,
+                                  enum moment moment) {
+    ust_duration patience = ROUND + ROUND / 2;
+    if (balance_is_paused(thread, now)) {
+        ust_duration in_handler = moment == IN_HANDLER ? now - thread->round.began : 0;
+        patience = MAX(POLLER_NAP, MIN(in_handler, FLOOD_PATIENCE));
+    }
+    STATUS_WRITE(&thread->home, due_at, now + patience);
 }
 
 static void begin_round(struct scheduler_thread *thread, ust_duration now) {
@@ -107,7 +115,7 @@ bool scheduler_exchange(struct scheduler_thread *thread, enum moment moment) {
     trade_mail(thread, runs_dry && !alerted ? READ_UNLESS_BEING_WRITTEN : READ_ALL);
     thread->round.flooded = thread->home.singles - singles > 1;
     ust_duration now = clock_now();
-    promise_next_exchange(thread, now);
+    promise_next_exchange(thread, now, moment);
     balance(thread, now, moment);
     if (moment != IN_HANDLER) {
         end_round(thread, now);
@@ -158,7 +166,7 @@ static bool sleep_until_needed(struct scheduler_thread *thread) {
 
 /* Another thread may need this core, and then this home too. */
 static void look_around(struct scheduler_thread *thread, ust_duration now) {
-    promise_next_exchange(thread, now);
+    promise_next_exchange(thread, now, BETWEEN_TURNS);
     watch_one(thread, now);
     if (home_has_mail(&thread->home))
         return;
@@ -207,7 +215,7 @@ bool scheduler_wait(struct scheduler_thread *thread) {
     }
     thread->balance.waited += now - began;
     begin_round(thread, now);
-    promise_next_exchange(thread, now);
+    promise_next_exchange(thread, now, BETWEEN_TURNS);
     if (thread->balance.merge_into)
         balance(thread, now, BETWEEN_TURNS);
     return true;
