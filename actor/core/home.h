@@ -47,6 +47,7 @@ struct home_status {
     _Atomic uint32_t load;   /* the share of the latest window in which it did not wait */
     _Atomic uint32_t useful; /* that, less what went on crossing between threads */
     _Atomic bool merging;
+    _Atomic bool anchored;   /* its work is one long handler */
     _Atomic float unit_cost; /* ns for a send or a handler with no crossing; 0 if unknown */
     _Atomic ust_duration merged_at, pause; /* it shares no light work for so long after that */
 };

@@ -51,8 +51,10 @@ static void pause_after_merge(struct home *into, const struct home *from, ust_du
     STATUS_WRITE(into, merged_at, now);
 }
 
-/* The busier of two takes the other's work. If they are much alike, the lower number does. */
+/* Which of two takes the other's work: one that cannot move, the busier, or the lower number. */
 static bool outranks(const struct home *home, const struct home *other) {
+    if (STATUS_READ(home, anchored) != STATUS_READ(other, anchored))
+        return STATUS_READ(home, anchored);
     int lead = (int)STATUS_READ(home, load) - (int)STATUS_READ(other, load);
     return lead > LOAD_GAP || (lead >= -LOAD_GAP && home->number < other->number);
 }
@@ -114,7 +116,7 @@ void balance_start_over(struct scheduler_thread *thread, ust_duration now) {
     begin_window(thread, now);
 }
 
-bool balance_close_window(struct scheduler_thread *thread, ust_duration now) {
+bool balance_close_window(struct scheduler_thread *thread, ust_duration now, enum moment moment) {
     struct balance *balance = &thread->balance;
     struct home *home = &thread->home;
     float span = (float)(now - balance->window_began);
@@ -129,6 +131,7 @@ bool balance_close_window(struct scheduler_thread *thread, ust_duration now) {
     balance->earlier_cost = cost;
     uint32_t load = (uint32_t)(busy / span * FULL_LOAD);
     STATUS_WRITE(home, load, load);
+    STATUS_WRITE(home, anchored, moment == IN_HANDLER && now - thread->round.began > 10 * WINDOW);
     STATUS_WRITE(home, useful,
                  (uint32_t)(useful_time(home, busy, work, crossing) / span * FULL_LOAD));
 

@@ -17,7 +17,7 @@ enum moment { BETWEEN_TURNS, IN_TURN, IN_HANDLER };
 /* All is for a thread of the pool that holds its own home. */
 
 /* At the end of a window. Returns whether it was so busy that it should try sharing. */
-bool balance_close_window(struct scheduler_thread *thread, ust_duration now);
+bool balance_close_window(struct scheduler_thread *thread, ust_duration now, enum moment moment);
 /* After a sleep. */
 void balance_start_over(struct scheduler_thread *thread, ust_duration now);
 /* At each exchange, before the next round begins. May begin migrations. */

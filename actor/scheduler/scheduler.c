@@ -35,14 +35,16 @@ static void promise_next_exchange(struct scheduler_thread *thread, ust_duration 
     STATUS_WRITE(&thread->home, due_at, now + patience);
 }
 
-static void begin_round(struct scheduler_thread *thread, ust_duration now) {
+/* It has room for all that has just been read, or a thread could spend all its time on reading. */
+static void begin_round(struct scheduler_thread *thread, ust_duration now, uint64_t read) {
     struct round *round = &thread->round;
     round->began = now;
     round->work_before = thread_work(thread);
     round->turns_before = atomic_load_explicit(&thread->turns, memory_order_relaxed);
     round->crossed_before = thread->home.outbox.messages;
     /* While it merges, each actor leaves as soon as its turn is over. */
-    round->ends_at = round->work_before + (thread->balance.merge_into ? 0 : round->budget);
+    round->ends_at =
+        round->work_before + (thread->balance.merge_into ? 0 : MAX(round->budget, read));
 }
 
 /* Handlers do not read the clock, so a round is a count, taken from the pace of the last. It grows
@@ -83,7 +85,7 @@ static void balance(struct scheduler_thread *thread, ust_duration now, enum mome
     if (now - thread->balance.window_began >= WINDOW) {
         run_queue_age(&thread->home.queue);
         if (shares)
-            saturated = balance_close_window(thread, now);
+            saturated = balance_close_window(thread, now, moment);
         else
             balance_start_over(thread, now);
         if (shares && moment != IN_HANDLER)
@@ -112,6 +114,7 @@ bool scheduler_exchange(struct scheduler_thread *thread, enum moment moment) {
     else if (alerted && !tenure_acknowledge(thread))
         return false;
     uint64_t singles = thread->home.singles;
+    uint64_t crossed = thread->home.outbox.messages;
     trade_mail(thread, runs_dry && !alerted ? READ_UNLESS_BEING_WRITTEN : READ_ALL);
     thread->round.flooded = thread->home.singles - singles > 1;
     ust_duration now = clock_now();
@@ -119,7 +122,7 @@ bool scheduler_exchange(struct scheduler_thread *thread, enum moment moment) {
     balance(thread, now, moment);
     if (moment != IN_HANDLER) {
         end_round(thread, now);
-        begin_round(thread, now);
+        begin_round(thread, now, thread->home.outbox.messages - crossed);
     }
     return true;
 }
@@ -214,7 +217,7 @@ bool scheduler_wait(struct scheduler_thread *thread) {
         began = now = thread->balance.window_began;
     }
     thread->balance.waited += now - began;
-    begin_round(thread, now);
+    begin_round(thread, now, 0);
     promise_next_exchange(thread, now, BETWEEN_TURNS);
     if (thread->balance.merge_into)
         balance(thread, now, BETWEEN_TURNS);
