@@ -195,7 +195,8 @@ static ust_status check_pool(const struct resources *all, const struct resource 
 static ust_status request(struct waiter *waiter, struct buffer_pool *pool, struct ticket *reply) {
     struct section section = enter(waiter->all);
     ust_status status = UST_OK;
-    if (!pool->info.available && waiter->timeout && waiter->timeout != UST_FOREVER) {
+    bool timed = !pool->info.available && waiter->timeout && waiter->timeout != UST_FOREVER;
+    if (timed) {
         leave(&section);
         status = timer_set(section.system, reply, clock_add(waiter->since, waiter->timeout));
         section = enter(waiter->all);
@@ -203,14 +204,14 @@ static ust_status request(struct waiter *waiter, struct buffer_pool *pool, struc
     if (!status && !(status = check_pool(waiter->all, pool->memory))) {
         reply->hook = &waiter->hook;
         pool->info.requests++;
-        if (!pool->info.available) {
+        if (timed || !pool->info.available) { /* its timer may have fired already */
             waiter->pool = pool;
             list_append(&pool->waiters, &waiter->node);
             pool->info.waiting++;
             pool->info.waits++;
         }
-        if (!waiter->pool || !waiter->timeout)
-            answer(&section, waiter, pool, waiter->pool ? UST_E_TIMEOUT : UST_OK);
+        if (pool->info.available || !waiter->timeout)
+            answer(&section, waiter, pool, pool->info.available ? UST_OK : UST_E_TIMEOUT);
     }
     leave(&section);
     return status;
