@@ -20,21 +20,33 @@ static struct scheduler_thread *best_sleeper(const struct idle *idle) {
                : thread;
 }
 
+static void leave_sleepers(struct idle *idle, struct scheduler_thread *thread) {
+    thread->home.asleep = false;
+    idle->sleeping--;
+    list_remove(&idle->sleepers, &thread->sleeper);
+    if (idle->poller == thread)
+        idle->poller = NULL;
+}
+
 /* Entered with the lock, and returns without. `thread` may be NULL, or awake. */
 static void wake_and_unlock(struct idle *idle, struct scheduler_thread *thread) {
-    struct scheduler_thread *poller = NULL;
-    if (thread && !thread->home.asleep)
-        thread = NULL;
-    if (thread) {
-        thread->home.asleep = false;
-        idle->sleeping--;
-        list_remove(&idle->sleepers, &thread->sleeper);
-        if (!idle->poller || idle->poller == thread)
-            poller = idle->poller = OWNER(idle->sleepers.first, struct scheduler_thread, sleeper);
-    }
+    bool sleeps = thread && thread->home.asleep;
+    if (sleeps)
+        leave_sleepers(idle, thread);
     pthread_mutex_unlock(&idle->lock);
-    if (thread && thread != this_thread)
+    if (sleeps)
         event_count_signal(&thread->wakeup);
+}
+
+/* The same for the thread itself. It names the poller, not its waker: by now the waker may have
+ * left a core free, and the kernel need not queue the poller behind this thread. */
+static void get_up_and_unlock(struct idle *idle, struct scheduler_thread *thread) {
+    if (thread->home.asleep)
+        leave_sleepers(idle, thread);
+    struct scheduler_thread *poller = NULL;
+    if (!idle->poller)
+        poller = idle->poller = OWNER(idle->sleepers.first, struct scheduler_thread, sleeper);
+    pthread_mutex_unlock(&idle->lock);
     if (poller)
         event_count_signal(&poller->wakeup);
 }
@@ -118,7 +130,7 @@ bool idle_sleep(struct scheduler_thread *thread, idle_test *is_needed) {
         pthread_mutex_lock(&idle->lock);
     }
     bool stopping = idle->stopping;
-    wake_and_unlock(idle, thread);
+    get_up_and_unlock(idle, thread);
     return !stopping;
 }
 

@@ -93,10 +93,14 @@ static NOINLINE void send_single(ust_system *system, struct scheduler_thread *th
     struct home *home = push_single(system, message);
     if (!home)
         return;
-    if (!thread || thread->pinned || home == &thread->home)
+    if (!thread || thread->pinned || home == &thread->home) {
         idle_notify(system, home);
-    else
-        visit_if_vacant(thread, home);
+        return;
+    }
+    if (tenure_enter(thread)) /* for the balance, it is as dear as a batch */
+        outbox_meet(&thread->home.outbox, home->number);
+    tenure_leave(thread);
+    visit_if_vacant(thread, home);
 }
 
 /* ---- Batches ---- */

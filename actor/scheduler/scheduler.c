@@ -211,14 +211,18 @@ static bool spin(struct scheduler_thread *thread, ust_duration *now) {
 bool scheduler_wait(struct scheduler_thread *thread) {
     ust_duration now = thread->round.began;
     ust_duration began = now;
-    while (!spin(thread, &now)) {
+    bool slept = false;
+    for (; !spin(thread, &now); slept = true) {
         if (!sleep_until_needed(thread))
             return false;
         began = now = thread->balance.window_began;
     }
     thread->balance.waited += now - began;
     begin_round(thread, now, 0);
-    promise_next_exchange(thread, now, BETWEEN_TURNS);
+    if (slept) /* it knows nothing of this work, and the poller is looking in any case */
+        STATUS_WRITE(&thread->home, due_at, now + LOOK_EVERY);
+    else
+        promise_next_exchange(thread, now, BETWEEN_TURNS);
     if (thread->balance.merge_into)
         balance(thread, now, BETWEEN_TURNS);
     return true;

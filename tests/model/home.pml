@@ -33,17 +33,22 @@ inline wake(who) {
     if
     :: asleep[who] ->
         asleep[who] = false; awake++;
-        if :: poller == who -> poller = NOBODY :: else fi;
-#ifndef WITHOUT_NEW_POLLER
+        if :: poller == who -> poller = NOBODY :: else fi
+    :: else
+    fi
+}
+
+inline get_up() {
+    atomic {
         if
+#ifndef WITHOUT_NEW_POLLER
         :: poller == NOBODY && MAY_POLL(0) -> poller = 0
         :: poller == NOBODY && MAY_POLL(1) -> poller = 1
         :: poller == NOBODY && MAY_POLL(2) -> poller = 2
+#endif
         :: else
         fi
-#endif
-    :: else
-    fi
+    }
 }
 
 #define WANTS_HELP (mail && (holder == VACANT || (holder == OWNER && blocked)))
@@ -60,7 +65,7 @@ inline sleep(me) {
 #endif
 end_asleep:
     do
-    :: !asleep[me] -> break
+    :: !asleep[me] -> get_up(); break
     :: atomic { asleep[me] && poller == me && awake && WANTS_HELP -> wake(me) }
     :: atomic { asleep[me] && poller == me && !awake -> poller = NOBODY };
 #ifndef WITHOUT_LAST_LOOK
