@@ -4,20 +4,12 @@
 #include "base/clock.h"
 #include "supervision/supervisor.h"
 
-static struct child_record *queued_child(struct node *node) {
-    return OWNER(node, struct child_record, status.queued);
-}
-
 static void unqueue(struct child_record *child) {
-    if (child->status.queue)
+    if (child->status.in_heap)
+        start_queue_leave_heap(child);
+    else if (child->status.queue)
         list_remove(child->status.queue, &child->status.queued);
     child->status.queue = NULL;
-}
-
-static void enqueue(struct list *queue, struct node *before, struct child_record *child) {
-    INVARIANT(!child->status.queue);
-    list_insert(queue, before, &child->status.queued);
-    child->status.queue = queue;
 }
 
 static void cancel(const struct supervisor *supervisor, ust_ticket *ticket) {
@@ -160,7 +152,8 @@ void child_queue_stop(struct supervisor *supervisor, struct child_record *child)
     child_recount(supervisor, child);
     cancel(supervisor, &child->status.backoff);
     unqueue(child);
-    enqueue(&supervisor->to_stop, NULL, child);
+    list_append(&supervisor->to_stop, &child->status.queued);
+    child->status.queue = &supervisor->to_stop;
     if (supervisor->still_starting == child)
         supervisor->still_starting = NULL;
     if (stops_are_independent(supervisor))
@@ -173,24 +166,17 @@ void children_resume_stops(struct supervisor *supervisor) {
             stop_child(supervisor, child);
 }
 
-/* A group halts last child first, so the place is nearly always at one end. */
 static void queue_start(struct supervisor *supervisor, struct child_record *child) {
-    if (child->status.stopped)
-        return;
-    struct list *queue = &supervisor->to_start;
-    struct node *before = NULL;
-    if (supervisor->settings->strategy != UST_ONE_FOR_ONE && queue->last &&
-        queued_child(queue->last)->status.rank > child->status.rank)
-        for (before = queue->first; queued_child(before)->status.rank < child->status.rank;)
-            before = before->next;
-    enqueue(queue, before, child);
+    bool in_group = supervisor->settings->strategy != UST_ONE_FOR_ONE;
+    if (!child->status.stopped)
+        start_queue_add(&supervisor->to_start, child, in_group ? START_BY_RANK : START_LAST);
 }
 
 void child_queue_resume(struct supervisor *supervisor, struct child_record *child) {
     if (children_are_independent(supervisor))
         start_child(supervisor, child);
     else
-        enqueue(&supervisor->to_start, supervisor->to_start.first, child);
+        start_queue_add(&supervisor->to_start, child, START_FIRST);
 }
 
 void child_adopt(struct supervisor *supervisor, struct child_record *child) {
@@ -222,7 +208,7 @@ void children_start(struct supervisor *supervisor) {
 }
 
 bool children_are_stalled(const struct supervisor *supervisor) {
-    const struct child_record *next = queued_child(supervisor->to_start.first);
+    const struct child_record *next = start_queue_next(&supervisor->to_start);
     return next && next->status.backoff.system; /* only in a group is such a child queued */
 }
 
@@ -266,7 +252,7 @@ bool children_advance(struct supervisor *supervisor) {
         stop_child(supervisor, child);
         return true;
     }
-    child = queued_child(supervisor->to_start.first);
+    child = start_queue_next(&supervisor->to_start);
     if (finish_starts_before(supervisor, child))
         return true;
     if (child && !children_are_stalled(supervisor)) {

@@ -13,6 +13,7 @@
 
 #include "actor/lifecycle/child.h"
 #include "supervision/settings.h"
+#include "supervision/start_queue.h"
 
 enum {
     MSG_REMOVE = MSG_PRIVATE, /* the child's id is in `tag` */
@@ -28,9 +29,6 @@ enum supervisor_phase {
     SUPERVISOR_HALTING, /* halts its children on its parent's command */
     SUPERVISOR_RETIRING /* retires its children, and then dies */
 };
-
-/* A child's `state`. */
-enum state { CHILD_DOWN, CHILD_UP, CHILD_SUSPENDED };
 
 struct supervisor {
     ust_system *system;
@@ -49,7 +47,8 @@ struct supervisor {
     bool answers_if_stalled;        /* for its parent's latest command */
 
     struct list children; /* by rank */
-    struct list to_stop, to_start;
+    struct list to_stop;
+    struct start_queue to_start;
     struct list pending; /* the children that are busy with a command */
     size_t returning;    /* how many of those commands are not COMMAND_RETIRE */
     size_t significant;  /* how many such children are neither stopped nor leaving */

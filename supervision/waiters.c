@@ -45,10 +45,13 @@ void waiters_note_down(const struct supervisor *supervisor, struct child_record 
     answer(supervisor, child, false);
 }
 
+/* This follows each stop's waiter, so those for a start are the newest, but perhaps for that one. */
 void waiters_fail_start(struct child_record *child, ust_status reason) {
-    for (struct waiter *waiter = child->status.waiters; waiter; waiter = waiter->next)
-        if (waiter->for_start) {
-            waiter->for_start = false;
-            waiter->answer = reason;
-        }
+    struct waiter *waiter = child->status.waiters;
+    if (waiter && !waiter->for_start)
+        waiter = waiter->next;
+    for (; waiter && waiter->for_start; waiter = waiter->next) {
+        waiter->for_start = false;
+        waiter->answer = reason;
+    }
 }

@@ -31,6 +31,7 @@ enum child_command {
 struct child_status {
     struct node sibling, queued, pending;
     struct list *queue; /* the one that `queued` is in, or NULL */
+    struct child_record *first_below; /* while it is `in_heap`: see start_queue.h */
     uint64_t rank;
     ust_ticket backoff, timeout; /* never both; the tag of each is the child's id */
     ust_duration started_at, shutdown_timeout;
@@ -42,7 +43,7 @@ struct child_status {
     uint8_t state;
     bool busy;           /* with that command */
     bool told_to_answer; /* at once */
-    bool leaving;
+    bool leaving, in_heap;
     bool stopped;    /* it is kept, and started only on request */
     bool on_request; /* its coming start is such a one */
     bool significant, is_counted;

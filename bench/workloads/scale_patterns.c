@@ -116,6 +116,34 @@ static uint64_t on_request(ust_system *system, uint64_t count) {
     return started;
 }
 
+static ust_actor *members;
+
+/* From a handler, so that the requests queue up, and in an order that jumps about. */
+static ust_status start_scattered(ust_system *system, void *state, const ust_message *message) {
+    enum { PRIME_STRIDE = 1000003 };
+    uint64_t count = (uint64_t)number_in(message);
+    (void)state;
+    for (uint64_t i = 0; i < count; i++)
+        BENCH_MUST(ust_send(system, server, UST_START_CHILD, &members[i * PRIME_STRIDE % count],
+                            sizeof *members));
+    return UST_OK;
+}
+
+static uint64_t out_of_order(ust_system *system, uint64_t count) {
+    members = bench_allocate(count, sizeof *members);
+    BENCH_MUST(ust_supervisor_spawn(system, UST_SUPERVISOR(.strategy = UST_REST_FOR_ONE), &server));
+    for (uint64_t i = 0; i < count; i++)
+        BENCH_MUST(ust_spawn(system,
+                             UST_ACTOR(.receive = ignore_message, .start = count_start,
+                                       .supervisor = server, .stopped = true),
+                             &members[i]));
+    stage_expect(count);
+    send_number(system, stage_spawn(start_scattered, NULL, 0), (int64_t)count);
+    uint64_t started = stage_wait().checksum;
+    free(members);
+    return started;
+}
+
 /* ---- Routers and groups ---- */
 
 static uint64_t key_of(void *context, const ust_message *message) {
@@ -190,6 +218,7 @@ static const bench_case cases[] = {
     PATTERN_CASE("scale/patterns/await-reversed", await_reversed),
     PATTERN_CASE("scale/patterns/drain", drain),
     PATTERN_CASE("scale/patterns/on-request", on_request),
+    PATTERN_CASE("scale/patterns/out-of-order", out_of_order),
     PATTERN_CASE("scale/patterns/round-robin", round_robin),
     PATTERN_CASE("scale/patterns/least-busy", least_busy),
     PATTERN_CASE("scale/patterns/by-key", by_key),

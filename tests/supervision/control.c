@@ -119,6 +119,37 @@ Test(control, a_stopped_child_keeps_its_mail_and_sits_out_restarts_until_started
                    UST_E_INVALID, "stopped");
 }
 
+enum { MANY = 300 };
+static size_t started[MANY], start_count;
+
+static ust_status note_start(ust_system *system, void *place) {
+    started[start_count++] = *(size_t *)place;
+    return UST_OK;
+}
+
+Test(control, in_a_group_queued_starts_go_in_the_order_of_joining_whatever_that_of_the_requests) {
+    fixture_start_with(UST_SYSTEM(.test_seed = 1));
+    const ust_duration hour = UST_SECONDS(3600);
+    root = SUPERVISOR(.strategy = UST_REST_FOR_ONE, .backoff = hour);
+    ust_actor first = PUPPET(.supervisor = root), children[MANY];
+    make_return(first, UST_E_FAILED);
+    make_return(first, UST_E_FAILED); /* its backoff holds up the others */
+    for (size_t i = 0; i < MANY; i++)
+        children[i] = PUPPET(.supervisor = root, .stopped = true, .start = note_start, .state = &i,
+                             .state_size = sizeof i);
+    assert_ok(ust_test_run(sys, 0));
+    for (size_t i = 0; i < MANY; i++)
+        assert_ok(ust_send(sys, root, UST_START_CHILD, &children[i * 77 % MANY], sizeof first));
+    for (size_t i = 0; i < MANY; i++)
+        if (i * 13 % MANY % 3 == 1)
+            assert_ok(stop(children[i * 13 % MANY]));
+    cr_expect_eq(start_count, 0);
+    assert_ok(ust_test_run(sys, hour));
+    cr_assert_eq(start_count, MANY - MANY / 3);
+    for (size_t i = 0; i < start_count; i++)
+        cr_assert_eq(started[i], i + (i + 1) / 2);
+}
+
 static void ask_later(uint32_t type, ust_actor child, uint64_t tag) {
     assert_ok(ust_inbox_ask(inbox, root, type, &child, sizeof child, PATIENCE, tag, NULL));
 }
