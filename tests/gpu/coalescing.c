@@ -124,9 +124,10 @@ DEVICE_TEST(graphs_behind_a_held_one_hold_up_no_other_stream) {
     prepare();
     uint64_t first = run_backlog(4 * (size_t)GRAPH, CUE(OPT_IN), 0, CUE(OPT_IN, .hold = 1));
     wait_until(begun(first));
+    /* The first graph may begin while its stream has yet to send the others. */
+    wait_until(info().jobs_coalesced == 4 * (uint64_t)GRAPH);
     uint64_t last = latest_tag();
     assert_done(PLAY(.stream = 1, OPT_IN));
-    expect_number(info().jobs_coalesced, 4 * GRAPH);
     cr_expect_not(has_completed(first));
     release(first);
     expect_right(last);
