@@ -145,11 +145,10 @@ static bool begin_drain(struct scheduler_thread *thread) {
     ust_system *system = thread->system;
     struct deferral *deferral = own_deferral(thread);
     if (deferral->drain_timeout != UST_FOREVER) {
-        struct ticket_owner owner = {system, thread->self, &thread->actor->priv->tickets};
+        struct ticket_owner owner = {system, thread->self, &thread->actor->priv->tickets, true};
         struct ticket *timer = NULL;
         if (ticket_create(&owner, UST_MSG_TIMER, 0, 0, 0, &timer))
             return false;
-        atomic_load(&timer->envelope)->header.flags |= MESSAGE_CONTROL;
         if (ticket_issue(&owner, timer,
                          timer_set(system, timer, system_deadline(system, deferral->drain_timeout)),
                          &deferral->drain_timer))

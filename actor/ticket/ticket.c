@@ -20,7 +20,7 @@ ust_status ticket_create(const struct ticket_owner *owner, uint32_t type, uint64
     envelope->ticket = ticket_id(system, made);
     envelope->tag = tag;
     envelope->from = from;
-    if (actor_word(system, owner->id) & ACTOR_SYSTEM) /* no dead letter of the user's */
+    if (owner->is_quiet || actor_word(system, owner->id) & ACTOR_SYSTEM)
         envelope->header.flags |= MESSAGE_CONTROL;
     atomic_store_explicit(&made->target, id_index(from), memory_order_relaxed);
     made->is_request = type == UST_MSG_REPLY;

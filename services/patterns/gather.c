@@ -6,6 +6,7 @@
 
 #include "actor/core/system.h"
 #include "base/clock.h"
+#include "services/patterns/quiet.h"
 
 enum { ALIGNMENT = 8 };
 
@@ -72,7 +73,7 @@ ust_status gather_create(ust_system *system, struct list *gathers, const ust_mes
                             .allocated = size};
     list_append(gathers, &made->node);
     ust_status status = made->reply
-                            ? ust_monitor_incarnation(system, request->from,
+                            ? watch_quietly(system, watch_incarnation, request->from,
                                                       (uintptr_t)made + TAG_ASKER, &made->asker)
                             : UST_E_NO_MEMORY;
     if (status) {

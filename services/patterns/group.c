@@ -2,6 +2,7 @@
 #include "base/random.h"
 #include "services/patterns/conclude.h"
 #include "services/patterns/gather.h"
+#include "services/patterns/quiet.h"
 
 #define STOP_TIME UST_SECONDS(5)
 
@@ -49,7 +50,7 @@ static void drop(struct group *group, struct member *member) {
 }
 
 static ust_status monitor(const struct group *group, struct member *member) {
-    return ust_monitor(group->system, member->actor, (uintptr_t)member, &member->monitor);
+    return watch_quietly(group->system, watch_death, member->actor, (uintptr_t)member, &member->monitor);
 }
 
 static ust_status join(struct group *group, ust_actor actor) {

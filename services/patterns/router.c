@@ -7,6 +7,7 @@
 #include "actor/api/spawn.h"
 #include "base/random.h"
 #include "services/patterns/conclude.h"
+#include "services/patterns/quiet.h"
 
 /* How many workers a message may choose among, so that it costs the same however many there are. */
 enum { WINDOW = UST_MAX_AWAITED };
@@ -135,7 +136,7 @@ static ust_status wait_for_room(struct router *router, uint32_t first, uint32_t 
     ust_system *system = router->system;
     ust_status status = UST_OK;
     for (uint32_t i = 0; !status && i < count; i++) {
-        status = ust_watch_room(system, router->workers[(first + i) % router->size], 0,
+        status = watch_quietly(system, watch_room, router->workers[(first + i) % router->size], 0,
                                 &router->watches[i]);
         if (!status)
             status = ust_await(system, router->watches[router->watch_count++]);

@@ -69,6 +69,19 @@ Test(group, a_full_member_loses_its_copy_to_dead_letters_and_holds_up_no_other) 
     cr_expect(dead_letter_at(0).head == 2 && ust_actor_equal(dead_letter_at(0).to, full));
 }
 
+Test(group, the_notice_of_a_death_that_comes_behind_a_leave_is_no_dead_letter) {
+    for (uint64_t seed = 1; seed <= 8; seed++) {
+        fixture_start_with(UST_SYSTEM(.test_seed = seed, .max_actors = 100, .max_tickets = 100));
+        ust_actor member = PUPPET();
+        assert_ok(ust_group_spawn(sys, NULL, &group));
+        assert_ok(tell_group(UST_JOIN_GROUP, member));
+        assert_ok(ust_send(sys, group, UST_LEAVE_GROUP, &member, sizeof member));
+        assert_ok(ust_stop(sys, member, UST_OK));
+        assert_ok(ust_test_run(sys, 0));
+        cr_expect_eq(dead_letter_count(), 0);
+    }
+}
+
 static void collect_requests(void) {
     for (size_t count = 0; count < LENGTH(members); count++) {
         struct heard heard = next_heard(NUMBER);

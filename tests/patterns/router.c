@@ -144,6 +144,18 @@ Test(router, it_passes_over_a_full_worker_and_waits_for_whichever_has_room_first
     cr_expect_eq(dead_letter_count(), 0);
 }
 
+Test(router, the_notices_of_room_that_it_does_not_need_are_no_dead_letters) {
+    fixture_start_with(UST_SYSTEM(.test_seed = 1));
+    workers = SUPERVISOR();
+    assert_ok(
+        ust_router_spawn(sys, UST_ROUTER(.worker = WORKER(.capacity = 1), .size = 2), &router));
+    for (int i = 0; i < 200; i++)
+        assert_ok(ust_inbox_ask(inbox, router, WHO, NULL, 0, PATIENCE, 0, NULL));
+    for (int i = 0; i < 200; i++)
+        expect_ok(next_message()->status);
+    cr_expect_eq(dead_letter_count(), 0);
+}
+
 Test(router, it_fails_once_its_workers_supervisor_is_gone) {
     assert_ok(ust_router_spawn(sys, UST_ROUTER(.worker = WORKER()), &router));
     watched(router);
