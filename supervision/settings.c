@@ -10,7 +10,7 @@ static ust_status check(const ust_supervisor_options *options) {
         return refuse(UST_E_INVALID, "strategy is not a ust_strategy");
     if (options->parallel_stop && options->strategy != UST_ONE_FOR_ONE)
         return refuse(UST_E_INVALID, "parallel_stop is for UST_ONE_FOR_ONE");
-    if ((unsigned)options->auto_shutdown > UST_SHUTDOWN_ON_ALL)
+    if ((unsigned)options->auto_shutdown > UST_AUTO_SHUTDOWN_ALL)
         return refuse(UST_E_INVALID, "auto_shutdown is not a ust_auto_shutdown");
     if (options->max_restarts < UST_NONE)
         return refuse(UST_E_INVALID, "max_restarts is negative");

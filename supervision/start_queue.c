@@ -70,9 +70,8 @@ void start_queue_add(struct start_queue *queue, struct child_record *child,
     const struct child_record *first = queued_child(queue->ends.first);
     INVARIANT(!status->queue);
     status->queue = &queue->ends;
-    if (place == START_FIRST ||
-        (place == START_BY_RANK && first && !waits_to_resume(first) &&
-         status->rank < first->status.rank)) {
+    if (place == START_FIRST || (place == START_BY_RANK && first && !waits_to_resume(first) &&
+                                 status->rank < first->status.rank)) {
         list_prepend(&queue->ends, &status->queued);
     } else if (place == START_LAST || !first ||
                queued_child(queue->ends.last)->status.rank < status->rank) {

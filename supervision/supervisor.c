@@ -170,7 +170,8 @@ static void let_leave(struct supervisor *supervisor, struct child_record *child)
     child->status.leaving = true;
     child_queue_stop(supervisor, child);
     if (was_significant && supervisor->phase == SUPERVISOR_UP && !is_finishing(supervisor) &&
-        (rule == UST_SHUTDOWN_ON_ANY || (rule == UST_SHUTDOWN_ON_ALL && !supervisor->significant)))
+        (rule == UST_AUTO_SHUTDOWN_ANY ||
+         (rule == UST_AUTO_SHUTDOWN_ALL && !supervisor->significant)))
         on_stop_request(supervisor, UST_E_SHUTDOWN);
 }
 

@@ -45,7 +45,7 @@ void waiters_note_down(const struct supervisor *supervisor, struct child_record 
     answer(supervisor, child, false);
 }
 
-/* This follows each stop's waiter, so those for a start are the newest, but perhaps for that one. */
+/* Each stop request calls this, so only the newest waiter can be ahead of those for a start. */
 void waiters_fail_start(struct child_record *child, ust_status reason) {
     struct waiter *waiter = child->status.waiters;
     if (waiter && !waiter->for_start)

@@ -30,7 +30,7 @@ enum child_command {
  * what the options say. */
 struct child_status {
     struct node sibling, queued, pending;
-    struct list *queue; /* the one that `queued` is in, or NULL */
+    struct list *queue;               /* the one that `queued` is in, or NULL */
     struct child_record *first_below; /* while it is `in_heap`: see start_queue.h */
     uint64_t rank;
     ust_ticket backoff, timeout; /* never both; the tag of each is the child's id */

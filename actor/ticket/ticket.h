@@ -56,7 +56,7 @@ struct ticket_owner {
     ust_system *system;
     uint64_t id;
     struct list *tickets;
-    bool is_quiet; /* the program did not order these messages, so they are no dead letters of its */
+    bool is_quiet; /* its tickets' messages are never reported as dead letters */
 };
 
 /* The calling actor as an owner. */

@@ -208,7 +208,7 @@ static uint64_t gather(ust_system *system, uint64_t count) {
     BENCH_MUST(ust_inbox_receive(inbox, UST_FOREVER, &reply));
     uint64_t sum = 0;
     ust_message each = UST_INIT(ust_message);
-    for (size_t i = 0; !ust_group_answer(reply->data, reply->size, i, &each); i++)
+    for (size_t i = 0; !ust_group_read_answer(reply->data, reply->size, i, &each); i++)
         sum += each.status ? 0 : (uint64_t)number_in(&each);
     return sum;
 }

@@ -45,7 +45,7 @@ int main(int argc, char **argv) {
     must(ust_system_create(NULL, &system));
     must(ust_supervisor_spawn(system,
                               UST_SUPERVISOR(.name = "root", .strategy = UST_REST_FOR_ONE,
-                                             .auto_shutdown = UST_SHUTDOWN_ON_ANY),
+                                             .auto_shutdown = UST_AUTO_SHUTDOWN_ANY),
                               &root));
     must(ust_inbox_open(system, &inbox));
     must(ust_inbox_monitor(inbox, root, 0, NULL));

@@ -144,7 +144,7 @@ static ust_status read_more(ust_system *system, struct session *self) {
 static ust_status list_names(const struct session *self, const ust_message *reply) {
     ust_message answer = UST_INIT(ust_message);
     ust_status status = UST_OK;
-    for (size_t i = 0; !status && !ust_group_answer(reply->data, reply->size, i, &answer); i++)
+    for (size_t i = 0; !status && !ust_group_read_answer(reply->data, reply->size, i, &answer); i++)
         if (!answer.status)
             status = tell(self, "* %s is here\n", ((const struct nickname *)answer.data)->text);
     return status;

@@ -38,14 +38,14 @@ UST_API ust_status ust_group_spawn(ust_system *system, const ust_group_options *
 #define UST_JOIN_GROUP (UST_MSG_LIBRARY + 20)
 #define UST_LEAVE_GROUP (UST_MSG_LIBRARY + 21)
 /* The reply is an array of ust_actor, in the order of joining. */
-#define UST_LIST_GROUP (UST_MSG_LIBRARY + 22)
+#define UST_ASK_MEMBERS (UST_MSG_LIBRARY + 22)
 
 /* Reads one member's answer out of the payload of a group's reply, as a UST_MSG_REPLY whose `data`
  * points into that payload. Set `answer->struct_size` first. Members are in the order of joining,
  * and past the last it gives UST_E_NOT_FOUND. One that has not answered has UST_E_TIMEOUT, or
  * UST_E_CANCELLED after a quorum. The whole reply is at most UST_MAX_COPY bytes, of which each
  * member takes 32; an answer that does not fit has UST_E_LIMIT. Any thread. */
-UST_API ust_status ust_group_answer(const void *reply, size_t size, size_t index,
-                                    ust_message *answer);
+UST_API ust_status ust_group_read_answer(const void *reply, size_t size, size_t index,
+                                         ust_message *answer);
 
 #endif

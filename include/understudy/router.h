@@ -15,7 +15,7 @@ typedef enum ust_routing {
     UST_ROUTE_BY_KEY = 2
 } ust_routing;
 
-#define UST_MAX_WORKERS (1U << 20)
+#define UST_MAX_ROUTER_SIZE (1U << 20)
 
 typedef struct ust_router_options {
     size_t struct_size;
@@ -42,8 +42,8 @@ typedef struct ust_router_options {
 UST_API ust_status ust_router_spawn(ust_system *system, const ust_router_options *options,
                                     ust_actor *router);
 
-/* Send or ask a router this, with a uint32_t from 1 to UST_MAX_WORKERS, to change how many workers
- * it has. Those that go work through their mail first, within their shutdown_timeout. */
+/* Send or ask a router this, with a uint32_t from 1 to UST_MAX_ROUTER_SIZE, to change how many
+ * workers it has. Those that go work through their mail first, within their shutdown_timeout. */
 #define UST_RESIZE_ROUTER (UST_MSG_LIBRARY + 19)
 
 #endif

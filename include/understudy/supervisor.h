@@ -23,9 +23,9 @@ typedef enum ust_verdict {
 /* When a supervisor stops itself, with UST_E_SHUTDOWN. A significant child counts when it ends of
  * its own accord and is not restarted; not when it is stopped or removed, or declines to start. */
 typedef enum ust_auto_shutdown {
-    UST_SHUTDOWN_NEVER = 0,
-    UST_SHUTDOWN_ON_ANY = 1, /* when a significant child ends */
-    UST_SHUTDOWN_ON_ALL = 2  /* when the last one that is not stopped does */
+    UST_AUTO_SHUTDOWN_NEVER = 0,
+    UST_AUTO_SHUTDOWN_ANY = 1, /* when a significant child ends */
+    UST_AUTO_SHUTDOWN_ALL = 2  /* when the last one that is not stopped does */
 } ust_auto_shutdown;
 
 #define UST_MAX_RESTARTS (1 << 24)

@@ -72,10 +72,9 @@ ust_status gather_create(ust_system *system, struct list *gathers, const ust_mes
                             .size = size,
                             .allocated = size};
     list_append(gathers, &made->node);
-    ust_status status = made->reply
-                            ? watch_quietly(system, watch_incarnation, request->from,
-                                                      (uintptr_t)made + TAG_ASKER, &made->asker)
-                            : UST_E_NO_MEMORY;
+    ust_status status = made->reply ? watch_quietly(system, watch_incarnation, request->from,
+                                                    (uintptr_t)made + TAG_ASKER, &made->asker)
+                                    : UST_E_NO_MEMORY;
     if (status) {
         destroy(made);
         return status;
@@ -152,7 +151,8 @@ void gathers_abandon(struct list *gathers) {
         destroy(gather);
 }
 
-ust_status ust_group_answer(const void *reply, size_t size, size_t index, ust_message *answer) {
+ust_status ust_group_read_answer(const void *reply, size_t size, size_t index,
+                                 ust_message *answer) {
     const char *malformed = "the payload is not a group's whole reply";
     uint64_t count = 0;
     struct entry entry;

@@ -50,7 +50,8 @@ static void drop(struct group *group, struct member *member) {
 }
 
 static ust_status monitor(const struct group *group, struct member *member) {
-    return watch_quietly(group->system, watch_death, member->actor, (uintptr_t)member, &member->monitor);
+    return watch_quietly(group->system, watch_death, member->actor, (uintptr_t)member,
+                         &member->monitor);
 }
 
 static ust_status join(struct group *group, ust_actor actor) {
@@ -127,7 +128,7 @@ static ust_status receive(ust_system *system, void *state, const ust_message *me
         gather_receive(message);
     else if (message->type == UST_JOIN_GROUP || message->type == UST_LEAVE_GROUP)
         on_membership(group, message);
-    else if (message->type == UST_LIST_GROUP)
+    else if (message->type == UST_ASK_MEMBERS)
         status = list_members(group, message->request);
     else if (message->request.system)
         status = ask_all(group, message);

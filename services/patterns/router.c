@@ -62,8 +62,8 @@ static bool reserve(struct router *router, uint32_t size) {
 static ust_status resize(struct router *router, uint32_t size) {
     if (!size)
         return refuse(UST_E_INVALID, "a router needs a worker");
-    if (size > UST_MAX_WORKERS)
-        return refuse(UST_E_LIMIT, "size is above UST_MAX_WORKERS");
+    if (size > UST_MAX_ROUTER_SIZE)
+        return refuse(UST_E_LIMIT, "size is above UST_MAX_ROUTER_SIZE");
     uint32_t before = router->size;
     ust_status status = reserve(router, size) ? UST_OK : UST_E_NO_MEMORY;
     while (!status && router->size < size)
@@ -137,7 +137,7 @@ static ust_status wait_for_room(struct router *router, uint32_t first, uint32_t 
     ust_status status = UST_OK;
     for (uint32_t i = 0; !status && i < count; i++) {
         status = watch_quietly(system, watch_room, router->workers[(first + i) % router->size], 0,
-                                &router->watches[i]);
+                               &router->watches[i]);
         if (!status)
             status = ust_await(system, router->watches[router->watch_count++]);
     }

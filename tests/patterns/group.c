@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include <understudy/group.h>
+#include <understudy/testing.h>
 
 #include "supervision/tree.h"
 
@@ -27,7 +28,7 @@ static ust_status tell_group(uint32_t type, ust_actor member) {
 static void expect_members(const ust_actor *wanted, size_t count) {
     ust_actor listed[8];
     size_t size = sizeof listed;
-    assert_ok(ust_ask_wait(sys, group, UST_LIST_GROUP, NULL, 0, PATIENCE, listed, &size));
+    assert_ok(ust_ask_wait(sys, group, UST_ASK_MEMBERS, NULL, 0, PATIENCE, listed, &size));
     cr_expect(size == count * sizeof *listed && memcmp(listed, wanted, size) == 0);
 }
 
@@ -101,11 +102,11 @@ static const ust_message *expect_answers(ust_status whole, const ust_status *eac
     ust_message answer = UST_INIT(ust_message);
     expect_status(reply->status, whole);
     for (size_t i = 0; i < LENGTH(members); i++) {
-        assert_ok(ust_group_answer(reply->data, reply->size, i, &answer));
+        assert_ok(ust_group_read_answer(reply->data, reply->size, i, &answer));
         cr_expect(ust_actor_equal(answer.from, members[i]));
         expect_status(answer.status, each[i]);
     }
-    expect_status(ust_group_answer(reply->data, reply->size, LENGTH(members), &answer),
+    expect_status(ust_group_read_answer(reply->data, reply->size, LENGTH(members), &answer),
                   UST_E_NOT_FOUND);
     return reply;
 }
@@ -120,12 +121,12 @@ Test(group, answers_come_together_in_the_order_of_joining_even_while_it_stops) {
     const ust_message *reply =
         expect_answers(UST_OK, (ust_status[]){UST_E_USER, UST_E_DEAD, UST_OK});
     ust_message answer = UST_INIT(ust_message);
-    assert_ok(ust_group_answer(reply->data, reply->size, 2, &answer));
+    assert_ok(ust_group_read_answer(reply->data, reply->size, 2, &answer));
     cr_expect(answer.size == 4 && strcmp(answer.data, "abc") == 0);
-    assert_ok(ust_group_answer(reply->data, reply->size, 0, &answer));
+    assert_ok(ust_group_read_answer(reply->data, reply->size, 0, &answer));
     cr_expect(strcmp(answer.data, "0123456789") == 0 && (uintptr_t)answer.data % 8 == 0);
     for (size_t cut = 0; cut < reply->size - 8; cut += 4)
-        expect_status(ust_group_answer(reply->data, cut, 0, &answer), UST_E_INVALID);
+        expect_status(ust_group_read_answer(reply->data, cut, 0, &answer), UST_E_INVALID);
     expect_end(group, UST_OK);
 }
 

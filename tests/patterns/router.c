@@ -102,7 +102,7 @@ Test(router, a_worker_that_is_resized_away_finishes_its_mail) {
     expect_numbers(1, 1);
     expect_end(last, UST_E_SHUTDOWN);
     expect_status(resize(0), UST_E_INVALID);
-    expect_status(resize(UST_MAX_WORKERS + 1), UST_E_LIMIT);
+    expect_status(resize(UST_MAX_ROUTER_SIZE + 1), UST_E_LIMIT);
     expect_status(ust_ask_wait(sys, router, UST_RESIZE_ROUTER, NULL, 0, PATIENCE, NULL, NULL),
                   UST_E_INVALID);
 }

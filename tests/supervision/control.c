@@ -1,5 +1,7 @@
 /* Starting and stopping one child on request, changing options, and the options that came with it.
  */
+#include <understudy/testing.h>
+
 #include "tree.h"
 
 static ust_actor root;
@@ -247,7 +249,7 @@ Test(control, a_childs_options_can_change_but_a_temporary_one_stays_so) {
     assert_ok(stop(temporary));
     expect_end(temporary, UST_E_KILLED);
 
-    CONFIGURE(.auto_shutdown = UST_SHUTDOWN_ON_ALL);
+    CONFIGURE(.auto_shutdown = UST_AUTO_SHUTDOWN_ALL);
     assert_ok(
         CONFIGURE_CHILD(.child = child, .restart_policy = UST_TRANSIENT, .significant = true));
     make_return(child, UST_EXIT);
@@ -257,7 +259,7 @@ Test(control, a_childs_options_can_change_but_a_temporary_one_stays_so) {
 #define SIGNIFICANT(label, policy) CHILD(root, label, .significant = true, .restart_policy = policy)
 
 Test(control, any_significant_child_ends_its_supervisor_but_only_by_ending_for_good_by_itself) {
-    CONFIGURE(.strategy = UST_REST_FOR_ONE, .auto_shutdown = UST_SHUTDOWN_ON_ANY);
+    CONFIGURE(.strategy = UST_REST_FOR_ONE, .auto_shutdown = UST_AUTO_SHUTDOWN_ANY);
     CHILD(root, "a");
     ust_actor b = SIGNIFICANT("b", UST_TRANSIENT);
     ust_actor removed = SIGNIFICANT("c", UST_TRANSIENT);
@@ -278,7 +280,7 @@ Test(control, any_significant_child_ends_its_supervisor_but_only_by_ending_for_g
 }
 
 Test(control, all_significant_children_must_have_ended_but_for_the_stopped) {
-    CONFIGURE(.auto_shutdown = UST_SHUTDOWN_ON_ALL);
+    CONFIGURE(.auto_shutdown = UST_AUTO_SHUTDOWN_ALL);
     ust_actor a = watched(SIGNIFICANT("a", UST_TEMPORARY));
     ust_actor b = SIGNIFICANT("b", UST_TEMPORARY);
     assert_ok(stop(SIGNIFICANT("c", UST_TRANSIENT)));
