@@ -296,7 +296,10 @@ void child_start_on_request(struct supervisor *supervisor, struct child_record *
         queue_start(supervisor, child);
 }
 
-void child_timer_over(struct supervisor *supervisor, struct child_record *child) {
+void child_timer_over(struct supervisor *supervisor, uint64_t id) {
+    struct child_record *child = child_find(supervisor, id);
+    if (!child) /* it has died since its shutdown timeout passed, and its MSG_DONE follows */
+        return;
     struct child_status *status = &child->status;
     bool was_backoff = status->backoff.system;
     status->backoff = status->timeout = (ust_ticket){0};

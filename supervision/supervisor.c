@@ -301,7 +301,7 @@ ust_status supervisor_receive(ust_system *system, void *state, const ust_message
         children_limit_waits(supervisor);
         break;
     case UST_MSG_TIMER:
-        child_timer_over(supervisor, child_find(supervisor, message->tag));
+        child_timer_over(supervisor, message->tag);
         break;
     default:
         if (message->request.system && message->type == UST_ASK_CHILDREN)

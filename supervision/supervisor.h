@@ -120,7 +120,7 @@ void children_start(struct supervisor *supervisor);
 /* Gives the next command, if there is one and none is outstanding. Returns whether work remains. */
 bool children_advance(struct supervisor *supervisor);
 void child_command_done(struct supervisor *supervisor, struct child_record *child);
-void child_timer_over(struct supervisor *supervisor, struct child_record *child);
+void child_timer_over(struct supervisor *supervisor, uint64_t id);
 /* Whether the next child to start must wait out a backoff. */
 bool children_are_stalled(const struct supervisor *supervisor);
 /* Sends MSG_ANSWER_IF_STALLED to the subtrees that are starting. */

@@ -152,6 +152,24 @@ Test(control, in_a_group_queued_starts_go_in_the_order_of_joining_whatever_that_
         cr_assert_eq(started[i], i + (i + 1) / 2);
 }
 
+static ust_status sleep_a_second(ust_system *system, void *state) {
+    ust_ticket timer;
+    ust_status status = ust_after(system, UST_SECONDS(1), 0, &timer);
+    return status ? status : ust_await(system, timer);
+}
+
+Test(control, a_child_may_die_just_as_its_shutdown_timeout_passes) {
+    for (uint64_t seed = 1; seed <= 24; seed++) {
+        fixture_start_with(UST_SYSTEM(.test_seed = seed, .max_actors = 100, .max_tickets = 100));
+        root = SUPERVISOR();
+        ust_actor child =
+            PUPPET(.supervisor = root, .start = sleep_a_second, .shutdown_timeout = UST_SECONDS(1));
+        assert_ok(ust_supervisor_remove(sys, root, child));
+        assert_ok(ust_test_run(sys, UST_SECONDS(1)));
+        cr_expect_eq(list_children(root).count, 0);
+    }
+}
+
 static void ask_later(uint32_t type, ust_actor child, uint64_t tag) {
     assert_ok(ust_inbox_ask(inbox, root, type, &child, sizeof child, PATIENCE, tag, NULL));
 }
