@@ -35,7 +35,7 @@ uint32_t run_queue_take_spawned(struct run_queue *queue, enum stack_end end) {
 }
 
 void run_queue_age(struct run_queue *queue) {
-    /* Few, or starting those would itself keep the stack still, and the tree unfold breadth first. */
+    /* Few, or their starts would keep the stack still, and the tree unfold breadth first. */
     enum { WHILE_MOVING = 1, WHILE_STILL = 16 };
     uint32_t most = queue->stack_moves ? WHILE_MOVING : WHILE_STILL;
     for (uint32_t index; most-- && (index = run_queue_take_spawned(queue, STACK_OLDEST));)

@@ -76,7 +76,8 @@ HOT_INLINE void prefetch_beyond(const struct message *message, const struct mess
     enum { LOOK_AHEAD = 8 };
     uintptr_t distance = (uintptr_t)next - (uintptr_t)message;
     uintptr_t guess = (uintptr_t)next + LOOK_AHEAD * distance;
-    if (distance == *stride) /* or the guess may be another thread's memory */
+    /* Or the guess may be another thread's memory. */
+    if (distance == *stride)
         PREFETCH_TO_WRITE((const void *)guess); /* NOLINT(performance-no-int-to-ptr) */
     *stride = distance;
 }
