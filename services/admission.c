@@ -4,19 +4,25 @@
 
 enum { SLOW_PART = 8 /* an answer is slow if it takes one in this many parts of its time */ };
 
-/* A burst may use most of its time. Once some are refused anyway, a long queue gains nothing, and
- * takes long to clear: it is then kept just long enough for the server never to idle. */
+/* A burst may use all of its time. Once some are refused anyway, a long queue gains nothing, and
+ * takes long to clear: it is then kept just long enough for the server never to idle. But a refusal
+ * says nothing of requests that have far more time. */
 bool admission_refuses(struct admission *admission, ust_duration now, ust_duration left) {
     if (!admission->has_queue)
         return false;
-    ust_duration allowed = left - left / 5;
-    if (now - admission->refused_at < left / 4)
+    ust_duration allowed = left;
+    if (now - admission->refused_at >= admission->refused_left / 4)
+        admission->refused_left = 0;
+    if (left / 2 <= admission->refused_left)
         allowed = MIN(allowed, MAX(left / 4, admission->quickest * 5 / 2));
     double wait = (double)(admission->last + 1 - admission->head) * (double)admission->pace -
                   (double)(now - admission->head_at);
     if (wait <= (double)allowed)
         return false;
-    admission->refused_at = now;
+    if (left >= admission->refused_left / 2) {
+        admission->refused_at = now;
+        admission->refused_left = MAX(admission->refused_left, left);
+    }
     return true;
 }
 

@@ -17,6 +17,7 @@
 struct admission {
     uint64_t last, head; /* places: the latest given, and the furthest answered */
     ust_duration head_at, refused_at;
+    ust_duration refused_left; /* the most time that any of the latest refused had, or 0 */
 
     /* A slow spell lasts while answers take at least `floor`, which is otherwise 0. */
     ust_duration floor, quickest;

@@ -15,9 +15,11 @@ static struct {
 } line[MOST];
 static size_t first, last;
 static ust_duration now, free_at, longest;
-static unsigned in_time, refused;
+static unsigned in_time, refused, hurried_away;
 /* With this, a server takes that long for each and works on all at once. */
 static ust_duration latency;
+/* With this, each comes with another that has only so long, and is left out of the line. */
+static ust_duration hurry;
 
 static void run(ust_duration time, ust_duration gap) {
     in_time = refused = 0;
@@ -30,6 +32,7 @@ static void run(ust_duration time, ust_duration gap) {
             if (taken < TIMEOUT) /* a node hears of no later answer */
                 admission_note_answer(&admission, &line[first].admitted, line[first].done_at);
         }
+        hurried_away += hurry && first < last && admission_refuses(&admission, now, hurry);
         if (first < last && admission_refuses(&admission, now, TIMEOUT)) {
             refused++;
             continue;
@@ -55,8 +58,9 @@ Test(admission, keeps_a_queue_useful_and_short_under_overload_and_lets_all_in_af
 }
 
 Test(admission, refuses_nothing_of_a_burst_that_fits_or_after_a_stall) {
-    run(TIMEOUT * 7 / 10, WORK / 2);
-    cr_expect_eq(refused, 0);
+    hurry = TIMEOUT / 20;
+    run(TIMEOUT * 95 / 100, WORK / 2);
+    cr_expect(!refused && hurried_away, "%u, %u", refused, hurried_away);
     run(UST_SECONDS(5), WORK * 10 / 6);
     free_at = now + TIMEOUT * 7 / 10;
     run(UST_SECONDS(5), WORK * 10 / 9);
