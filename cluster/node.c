@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "actor/core/system.h"
 #include "base/status.h"
 #include "base/thread.h"
 #include "cluster/session.h"
@@ -157,10 +158,14 @@ static ust_status read_options(ust_node_options *options, const ust_node_options
     return UST_OK;
 }
 
-/* Whether this is a thread that may block: a join says so before it looks at its actor. */
-static ust_status check_thread(ust_system *system) {
+/* A join says whether this is a thread that may block, before it looks at its actor. */
+static ust_status check_system(ust_system *system) {
     ust_status status = ust_join(system, (ust_actor){0}, 0, NULL);
-    return status == UST_E_NULL_HANDLE ? UST_OK : status;
+    if (status != UST_E_NULL_HANDLE)
+        return status;
+    return system->options.test_seed
+               ? refuse(UST_E_INVALID, "a system with a test_seed cannot have nodes")
+               : UST_OK;
 }
 
 static ust_status open_inboxes(struct node_state *node) {
@@ -225,7 +230,7 @@ ust_status ust_node_open(ust_system *system, const ust_node_options *options, us
                          char *why, size_t why_size) {
     char line[WHY_SIZE] = "";
     ust_node_options read;
-    ust_status status = node ? check_thread(system) : refuse(UST_E_INVALID, "the result is NULL");
+    ust_status status = node ? check_system(system) : refuse(UST_E_INVALID, "the result is NULL");
     if (!status && !(status = read_options(&read, options)))
         status = open_node(system, &read, node, line);
     if (why && why_size)

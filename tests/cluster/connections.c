@@ -186,6 +186,15 @@ Test(connections, bad_options_are_refused_by_name) {
                UST_E_FAILED, "configure");
 }
 
+Test(connections, a_test_system_is_refused) {
+    ust_system *stepped;
+    assert_ok(ust_system_create(UST_SYSTEM(.test_seed = 1), &stepped));
+    expect_why(
+        ust_node_open(stepped, UST_NODE(.url = server_url), &(ust_actor){0}, why, sizeof why),
+        UST_E_INVALID, "test_seed");
+    assert_ok(ust_system_destroy(stepped));
+}
+
 static void open_in_a_handler(void) {
     expect_status(TRY_NODE(), UST_E_WOULD_BLOCK);
 }
