@@ -65,6 +65,18 @@ static struct call *begin(struct node_state *node, struct service *service,
     return call;
 }
 
+/* One that went to the queue group may be with any node that exports its name. */
+static void cancel(struct node_state *node, const struct call *call,
+                   const struct attempt *attempt) {
+    const struct envelope notice = {
+        .kind = KIND_SEND, .code = CONTROL_CANCEL, .call = attempt->number};
+    if (attempt->incarnation)
+        traffic_tell_node(node, attempt->incarnation, &notice);
+    else if (node->placement.access != ACCESS_ASKED)
+        for (size_t i = 0; i < call->service->count; i++)
+            traffic_tell_node(node, call->service->servers[i]->peer->incarnation, &notice);
+}
+
 /* An attempt that is still open is cancelled, unless its own deadline is about to do that. */
 static void end(struct node_state *node, struct call *call, ust_status status, const void *data,
                 size_t size) {
@@ -75,11 +87,8 @@ static void end(struct node_state *node, struct call *call, ust_status status, c
         ust_reply(node->system, call->post->request, problem, NULL, 0);
     for (struct attempt *attempt = call->attempts; attempt < call->attempts + call->made;
          attempt++) {
-        if (attempt->is_open && attempt->incarnation && node->now < call->heeded_until)
-            traffic_tell_node(node, attempt->incarnation,
-                              &(struct envelope){.kind = KIND_SEND,
-                                                 .code = CONTROL_CANCEL,
-                                                 .call = attempt->number});
+        if (attempt->is_open && node->now < call->heeded_until)
+            cancel(node, call, attempt);
         placement_close(node, attempt, NULL);
     }
     call->service->users--;
@@ -145,6 +154,17 @@ static void set_times(struct node_state *node, struct call *call) {
     wait_until(node, call, CALL_SENT, clock_add(node->now, allowed));
 }
 
+/* Only a first sending is joined, so that the calls of one message have begun together. */
+static ust_status publish(struct node_state *node, struct call *call, const struct server *server,
+                          const struct envelope *request) {
+    char room[SUBJECT_SIZE], reply_to[SUBJECT_SIZE];
+    bool joins = server && server->may_join && call->sendings == 1 && call->began_at == node->now;
+    const char *subject = subject_for(node, &call->post->target, server, room);
+    subject_of_reply(node, reply_to, joins ? '+' : 0, request->call);
+    return joins ? connection_join(node->connection, subject, reply_to, request, &call->parcel)
+                 : connection_publish(node->connection, subject, reply_to, request);
+}
+
 static void send_attempt(struct node_state *node, struct call *call) {
     const struct post *post = call->post;
     struct server *server = NULL;
@@ -163,7 +183,6 @@ static void send_attempt(struct node_state *node, struct call *call) {
         fail_unreached(node, call); /* and nothing counts as dropped */
         return;
     }
-    char subject[SUBJECT_SIZE], reply_to[SUBJECT_SIZE];
     struct envelope envelope = {
         .kind = KIND_REQUEST,
         .flags = REQUEST_QUICK_REPLY | (server ? REQUEST_PLACED : 0),
@@ -172,11 +191,7 @@ static void send_attempt(struct node_state *node, struct call *call) {
         .call = attempt->number,
         .payload = post->payload,
         .size = post->size};
-    ust_status status = UST_E_UNREACHABLE;
-    if (has_route)
-        status =
-            connection_publish(node->connection, subject_for(node, &post->target, server, subject),
-                               subject_of_reply(node, reply_to, 0, attempt->number), &envelope);
+    ust_status status = has_route ? publish(node, call, server, &envelope) : UST_E_UNREACHABLE;
     if (!traffic_count(node, status, post->target.name))
         placement_open(attempt, server);
     else if (status == UST_E_UNREACHABLE)
@@ -268,9 +283,15 @@ static void log_poison(struct node_state *node, const struct call *call, uint64_
                 peers_name(node, reply->stamp, name));
 }
 
+/* Whichever has the slot of that number now, or NULL. */
+static struct call *call_at(const struct calls *calls, uint64_t number) {
+    uint64_t slot = number % UST_MAX_REMOTE_ASKS;
+    return slot < calls->count ? calls->slots[slot].call : NULL;
+}
+
 void calls_conclude(struct node_state *node, uint64_t number, const struct envelope *reply) {
-    uint64_t slot = number % UST_MAX_REMOTE_ASKS, index = (number >> SLOT_BITS) % MOST_ATTEMPTS;
-    struct call *call = slot < node->calls.count ? node->calls.slots[slot].call : NULL;
+    uint64_t index = (number >> SLOT_BITS) % MOST_ATTEMPTS;
+    struct call *call = call_at(&node->calls, number);
     struct attempt *attempt = call && index < call->made ? &call->attempts[index] : NULL;
     if (!attempt || attempt->number != number || !attempt->is_open)
         return; /* it is over, or never was */
@@ -299,6 +320,24 @@ void calls_conclude(struct node_state *node, uint64_t number, const struct envel
         fail_unreached(node, call);
     } else {
         fail_attempt(node, call, status, reply->payload, reply->size);
+    }
+}
+
+/* The calls of a parcel are near one another among the open ones, but its first may have ended. */
+void calls_on_unreached(struct node_state *node, uint64_t parcel) {
+    struct call *first = call_at(&node->calls, parcel);
+    const struct list from_first = {.first = first ? &first->node : NULL};
+    const struct list *list =
+        first && first->key == parcel >> KEY_SHIFT ? &from_first : &node->calls.open;
+    ust_duration sent_at = UST_FOREVER;
+    LIST_EACH (call, list, struct call, node) {
+        if (call->began_at > sent_at)
+            break;
+        if (call->parcel != parcel)
+            continue;
+        sent_at = call->began_at;
+        calls_conclude(node, call->key << KEY_SHIFT | call->slot,
+                       &(struct envelope){.code = UST_E_UNREACHABLE});
     }
 }
 

@@ -11,6 +11,8 @@ bool calls_post(struct node_state *node, const struct post *post);
 void calls_abandon(struct node_state *node, const struct post *post);
 /* A `reply` with no kind is the NATS server's: nobody is there, or the answer is too large. */
 void calls_conclude(struct node_state *node, uint64_t number, const struct envelope *reply);
+/* Nobody was there for the requests that were joined to the one of this number, which is not 0. */
+void calls_on_unreached(struct node_state *node, uint64_t parcel);
 /* What was on its way to or from that node, or with 0 any node, will not arrive. */
 void calls_on_loss(struct node_state *node, uint64_t incarnation);
 /* That node is back after a loss of its connection. */

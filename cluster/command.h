@@ -84,6 +84,7 @@ struct post {
 struct relayed {
     uint64_t call, peer; /* one is 0: what is sent to a peer outside a call has its incarnation */
     ust_status refusal;  /* in place of a reply */
+    bool is_joined;      /* `call` is the first of its message */
     size_t size;
     unsigned char bytes[];
 };

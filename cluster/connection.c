@@ -178,11 +178,16 @@ static ust_status publish_bytes(struct connection *connection, const char *subje
     return status ? UST_E_UNREACHABLE : UST_OK;
 }
 
+static void publish_parcel(struct connection *connection, struct parcel *parcel) {
+    publish_bytes(connection, parcel->subject, *parcel->reply_to ? parcel->reply_to : NULL,
+                  parcel->bytes, parcel->size);
+    parcel->size = 0;
+}
+
 static void publish_joined(struct connection *connection) {
-    if (connection->joined.size)
-        publish_bytes(connection, connection->joined.subject, NULL, connection->joined.bytes,
-                      connection->joined.size);
-    connection->joined.size = 0;
+    for (size_t i = 0; i < connection->parcel_count; i++)
+        publish_parcel(connection, &connection->parcels[i]);
+    connection->parcel_count = 0;
 }
 
 void connection_flush(struct connection *connection) {
@@ -293,17 +298,33 @@ ust_status connection_publish(struct connection *connection, const char *subject
     return publish_bytes(connection, subject, reply_to, connection->frame, size);
 }
 
-ust_status connection_join(struct connection *connection, const char *subject,
-                           const struct envelope *envelope) {
+static struct parcel *parcel_for(struct connection *connection, const char *subject) {
+    for (size_t i = 0; i < connection->parcel_count; i++)
+        if (strcmp(subject, connection->parcels[i].subject) == 0)
+            return &connection->parcels[i];
+    if (connection->parcel_count == PARCELS)
+        publish_joined(connection);
+    struct parcel *parcel = &connection->parcels[connection->parcel_count++];
+    stpcpy(parcel->subject, subject);
+    return parcel;
+}
+
+ust_status connection_join(struct connection *connection, const char *subject, const char *reply_to,
+                           const struct envelope *envelope, uint64_t *first) {
     size_t size = ENVELOPE_SIZE + envelope->size;
     size_t room = MIN(ENVELOPE_SIZE + connection->max_payload, (size_t)MOST_JOINED);
-    if (size > room || !connection->client)
-        return connection_publish(connection, subject, NULL, envelope);
-    if (connection->joined.size + size > room || strcmp(subject, connection->joined.subject) != 0) {
-        publish_joined(connection);
-        snprintf(connection->joined.subject, sizeof connection->joined.subject, "%s", subject);
+    *first = envelope->call;
+    if (size > room || !connection->client || connection->broken)
+        return connection_publish(connection, subject, reply_to, envelope);
+    struct parcel *parcel = parcel_for(connection, subject);
+    if (parcel->size + size > room)
+        publish_parcel(connection, parcel);
+    if (!parcel->size) {
+        parcel->first = envelope->call;
+        stpcpy(parcel->reply_to, reply_to ? reply_to : "");
     }
-    write_whole(connection->joined.bytes + connection->joined.size, envelope);
-    connection->joined.size += size;
+    write_whole(parcel->bytes + parcel->size, envelope);
+    parcel->size += size;
+    *first = parcel->first;
     return UST_OK;
 }

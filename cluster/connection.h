@@ -15,6 +15,15 @@
 #include "cluster/envelope.h"
 
 enum { WHY_SIZE = 256, MOST_TAKEN = 1024, LONGEST_SUBJECT = 512, MOST_JOINED = 16 << 10 };
+enum { PARCELS = 8 };
+
+/* Envelopes for one subject, which will share a NATS message. */
+struct parcel {
+    size_t size;
+    uint64_t first; /* the `call` of its first envelope */
+    char subject[LONGEST_SUBJECT + 1], reply_to[LONGEST_SUBJECT + 1];
+    unsigned char bytes[MOST_JOINED];
+};
 
 struct connection {
     natsConnection *client;   /* NULL while it is down */
@@ -24,11 +33,8 @@ struct connection {
     size_t max_payload; /* after the envelope */
     unsigned char *frame;
     size_t frame_room;
-    struct {
-        char subject[LONGEST_SUBJECT + 1];
-        size_t size;
-        unsigned char bytes[MOST_JOINED];
-    } joined;
+    struct parcel parcels[PARCELS];
+    size_t parcel_count;        /* those in use come first */
     size_t queued;              /* about how many bytes await the socket */
     natsMsg *taken[MOST_TAKEN]; /* by connection_take, and yet to be destroyed */
     size_t taken_count, taken_bytes;
@@ -92,8 +98,10 @@ bool connection_has_unheard(const struct connection *connection);
 /* Queues it, or gives UST_E_UNREACHABLE, UST_E_LIMIT or UST_E_NO_MEMORY. `reply_to` may be NULL. */
 ust_status connection_publish(struct connection *connection, const char *subject,
                               const char *reply_to, const struct envelope *envelope);
-/* The same, but it may share one NATS message with its neighbours, if they have its subject. */
-ust_status connection_join(struct connection *connection, const char *subject,
-                           const struct envelope *envelope);
+/* The same, but it may share one NATS message with others of its subject, and pass what is joined
+ * for another. That message has the `reply_to` of its first envelope, whose `call` goes to `first`.
+ */
+ust_status connection_join(struct connection *connection, const char *subject, const char *reply_to,
+                           const struct envelope *envelope, uint64_t *first);
 
 #endif

@@ -19,7 +19,10 @@ enum {
     /* It is for whoever serves the name, and its sender has chosen this export. */
     REQUEST_PLACED = 2
 };
-enum { REPLY_NOT_STARTED = 1 /* the node has refused it, and another may take it */ };
+enum {
+    REPLY_NOT_STARTED = 1, /* the node has refused it, and another may take it */
+    REPLY_MAY_JOIN = 2     /* placed requests for this export may share a NATS message */
+};
 /* These flags are in its code. */
 enum {
     HEARTBEAT_IS_NEW = 1,     /* others should send theirs at once */

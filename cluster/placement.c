@@ -318,6 +318,7 @@ static void note_reply(struct node_state *node, struct attempt *attempt,
     server->others = reply->load - MIN(reply->load, server->open);
     server->others += has_no_room || has_ended ? REFUSAL_LOAD : 0;
     server->others_at = node->now;
+    server->may_join = reply->flags & REPLY_MAY_JOIN;
     if (status == UST_E_OVERLOADED)
         server->service->shed_at = node->now;
     if (reply->flags & REPLY_NOT_STARTED)

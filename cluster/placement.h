@@ -31,6 +31,7 @@ struct server {
     size_t place; /* among the service's */
     struct offer offer;
     bool is_offered; /* while a heartbeat is read */
+    bool may_join;   /* its latest reply has said so */
     char subject[SUBJECT_SIZE];
 
     uint32_t open;   /* attempts of this node */

@@ -52,6 +52,7 @@ void replies_relay(natsConnection *connection, natsSubscription *subscription, n
             relayed->peer = strtoull(token + 1, NULL, 16);
         else if (token)
             relayed->call = strtoull(token, NULL, 16);
+        relayed->is_joined = relayed->call && token && *token == '+';
         if (size)
             memcpy(relayed->bytes, natsMsg_GetData(message), size);
         ust_send(self->system, self->contact.io, COMMAND_REPLY, relayed, sizeof *relayed + size);
@@ -63,6 +64,8 @@ void replies_relay(natsConnection *connection, natsSubscription *subscription, n
 void replies_on_relayed(struct node_state *node, const struct relayed *relayed) {
     if (relayed->peer)
         heartbeats_on_response(node, relayed->peer, relayed->refusal != UST_E_UNREACHABLE);
+    else if (relayed->refusal == UST_E_UNREACHABLE && relayed->is_joined)
+        calls_on_unreached(node, relayed->call);
     else if (relayed->refusal)
         calls_conclude(node, relayed->call, &(struct envelope){.code = relayed->refusal});
     else

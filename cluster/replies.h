@@ -3,7 +3,7 @@
  * An attempt's number ends its reply subject, to which the server's "no responders" goes too. But
  * the client shows such a notice only to a listener, on a thread of its own, and a subject that is
  * new each time more than doubles the server's work. So nodes send real replies to one subject,
- * which the I/O thread reads itself. */
+ * which the I/O thread reads itself. Requests that are joined have the subject of their first. */
 #ifndef CLUSTER_REPLIES_H
 #define CLUSTER_REPLIES_H
 

@@ -8,6 +8,7 @@
 struct call {
     struct node node;
     uint64_t key;
+    uint64_t parcel; /* if its first sending was joined, the number of the first in its message */
     uint32_t slot;
     enum {
         CALL_SENT,   /* until `due`, when its latest attempt has had its time */

@@ -96,11 +96,12 @@ void serving_on_blame(struct node_state *node, const struct blame_notice *notice
 
 static ust_status send_reply(struct node_state *node, const struct asker *asker,
                              const struct envelope *reply) {
-    return traffic_count(node,
-                         asker->quick
-                             ? connection_join(node->connection, asker->subject, reply)
-                             : connection_publish(node->connection, asker->subject, NULL, reply),
-                         asker->subject);
+    return traffic_count(
+        node,
+        asker->quick
+            ? connection_join(node->connection, asker->subject, NULL, reply, &(uint64_t){0})
+            : connection_publish(node->connection, asker->subject, NULL, reply),
+        asker->subject);
 }
 
 /* `reply` has its status, and perhaps flags and a payload. `exported` may be NULL. */
@@ -109,6 +110,7 @@ static void answer(struct node_state *node, const struct exported *exported,
     reply.kind = KIND_REPLY;
     reply.stamp = node->incarnation;
     reply.call = asker->call;
+    reply.flags |= asker->placed && asker->quick ? REPLY_MAY_JOIN : 0;
     reply.load = asker->placed && exported ? (uint16_t)MIN(exported->owed, UINT16_MAX) : 0;
     if (send_reply(node, asker, &reply) != UST_E_LIMIT)
         return;
@@ -309,14 +311,34 @@ static uint64_t read_serial(const char *digits) {
     return *digits ? 0 : serial;
 }
 
+/* Returns false unless the message is placed requests to its end. Those before any other count. */
+static bool deliver_placed(struct node_state *node, struct exported *exported, natsMsg *message) {
+    const char *bytes = natsMsg_GetData(message);
+    size_t left = (size_t)natsMsg_GetDataLength(message);
+    do {
+        struct envelope request;
+        size_t size = envelope_extent(bytes, left);
+        if (!envelope_read(bytes, size, &request) || request.kind != KIND_REQUEST ||
+            !(request.flags & REQUEST_PLACED))
+            return false;
+        deliver(node, exported, message, &request, false);
+        bytes += size;
+        left -= size;
+    } while (left);
+    return true;
+}
+
 static void deliver_direct(struct node_state *node, natsMsg *message) {
     struct envelope envelope;
     const char *tail = subject_tail(node, message, "actor");
-    if (!tail)
+    if (!tail) {
         traffic_drop(node, DROP_MALFORMED, natsMsg_GetSubject(message));
-    if (!tail || !traffic_open_envelope(node, message, KIND_SEND, KIND_REQUEST, &envelope))
         return;
+    }
     uint64_t serial = read_serial(tail);
+    if (deliver_placed(node, exported_find(node, serial), message) ||
+        !traffic_open_envelope(node, message, KIND_SEND, KIND_REQUEST, &envelope))
+        return;
     if (serial || envelope.kind == KIND_REQUEST)
         deliver(node, exported_find(node, serial), message, &envelope, false);
     else if (envelope.code == CONTROL_CANCEL)

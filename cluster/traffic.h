@@ -27,7 +27,8 @@ static inline bool means_sickness(ust_status status) {
 const char *subject_of_export(const struct node_state *node, char *into, uint64_t incarnation,
                               uint32_t serial);
 const char *subject_of_service(const struct node_state *node, char *into, const char *name);
-/* The reply subject of a call's attempt; or with a `mark` of '-', of anything else for a peer. */
+/* The reply subject of a call's attempt; with a `mark` of '+', also of those that are joined to it;
+ * or with '-', of anything else for a peer. */
 const char *subject_of_reply(const struct node_state *node, char *into, char mark, uint64_t number);
 /* What follows "P.`branch`.INC." in its subject. NULL if it came under another subject, as it does
  * from a JetStream consumer. Any thread. */

@@ -149,8 +149,9 @@ static void publish_whole(const char *subject, const struct envelope *envelope) 
 
 static void beat_as(uint64_t incarnation) {
     unsigned char roll[TOKEN_SIZE + LARGEST_OFFER];
-    unsigned char *end = roll_write_offer(roll_write_name(roll, "ghost"),
-                                          &(struct offer){.serial = 1, .name = "puppet"});
+    unsigned char *end =
+        roll_write_offer(roll_write_name(roll, "ghost"),
+                         &(struct offer){.serial = 1, .serving = true, .name = "puppet"});
     publish_whole("understudy.alive", &(struct envelope){.kind = KIND_HEARTBEAT,
                                                          .stamp = incarnation,
                                                          .payload = roll,
@@ -176,6 +177,95 @@ Test(strangers, can_give_the_reason_of_an_end_right_after_a_heartbeat) {
         expect_end(remote, UST_E_USER);
     }
     natsSubscription_Destroy(mail);
+}
+
+static natsSubscription *subscribe(const char *subject) {
+    natsSubscription *made;
+    cr_assert(!natsConnection_SubscribeSync(&made, stranger, subject) &&
+              !natsConnection_Flush(stranger));
+    return made;
+}
+
+static char asker[128]; /* the reply subject of the latest that was taken */
+
+/* Returns the first envelope of the next message, without its payload. */
+static struct envelope take(natsSubscription *subscription) {
+    natsMsg *message;
+    struct envelope first;
+    cr_assert(!natsSubscription_NextMsg(&message, subscription, PATIENCE / UST_MS(1)));
+    const char *bytes = natsMsg_GetData(message);
+    cr_assert(envelope_read(bytes, envelope_extent(bytes, natsMsg_GetDataLength(message)), &first));
+    const char *reply_to = natsMsg_GetReply(message);
+    snprintf(asker, sizeof asker, "%s", reply_to ? reply_to : "");
+    natsMsg_Destroy(message);
+    return first;
+}
+
+Test(strangers, hear_the_cancel_of_a_request_that_the_queue_group_gave_them) {
+    natsSubscription *service = subscribe(SERVICE),
+                     *own = subscribe("understudy.actor.0000000000000001.0");
+    ust_actor remote = IMPORT(NODE(), .name = "puppet");
+    ust_ticket ticket = ask(remote, PATIENCE, 0);
+    uint64_t number = take(service).call;
+    beat_as(1);
+    wait_until(count_servers(remote, UST_SERVER_SERVING));
+    assert_ok(ust_inbox_cancel(inbox, ticket));
+    struct envelope notice = take(own);
+    cr_expect(notice.kind == KIND_SEND && notice.code == CONTROL_CANCEL && notice.call == number);
+    natsSubscription_Destroy(service);
+    natsSubscription_Destroy(own);
+}
+
+/* It has a connection no longer, but has not been missed. */
+Test(strangers, that_have_gone_lose_none_of_the_requests_that_were_joined_for_them) {
+    enum { COUNT = 500 };
+    natsSubscription *export = subscribe("understudy.actor.0000000000000001.1");
+    ust_actor here = NODE(.name = "here");
+    ust_actor remote = IMPORT(here, .name = "puppet");
+    wait_until((beat_as(1), count_servers(remote, UST_SERVER_SERVING)));
+    for (int flags = 0; flags <= REPLY_MAY_JOIN; flags += REPLY_MAY_JOIN) {
+        ask(remote, PATIENCE, 0);
+        take(export);
+        cr_expect(!strchr(asker, '+'));
+        publish_whole(asker,
+                      &(struct envelope){.kind = KIND_REPLY, .stamp = 1, .flags = (uint8_t)flags});
+        expect_reply(0, UST_OK);
+    }
+    natsSubscription_Destroy(export);
+    cr_assert(!natsConnection_Flush(stranger));
+    server_freeze();
+    ust_ticket first = ask(remote, PATIENCE, 0);
+    for (int i = 0; i < COUNT; i++)
+        ask(remote, PATIENCE, 1);
+    wait_until(figure_of("here", "open_requests") == 1 + COUNT);
+    assert_ok(ust_inbox_cancel(inbox, first));
+    wait_until(figure_of("here", "open_requests") == COUNT);
+    server_thaw();
+    for (int i = 0; i < COUNT; i++)
+        expect_reply(1, UST_E_UNREACHABLE);
+    cr_expect_eq(figure_of("here", "redirects_total"), COUNT);
+}
+
+Test(strangers, can_join_placed_requests_of_which_those_before_any_other_count) {
+    char subject[128];
+    unsigned char joined[4][ENVELOPE_SIZE];
+    natsSubscription *answers = subscribe("a.reply.b");
+    ust_actor node = NODE();
+    static struct clerk clerk;
+    export_as(node, "desk", spawn_clerk(&clerk));
+    snprintf(subject, sizeof subject, "understudy.actor.%016" PRIx64 ".1",
+             info_of(node).incarnation);
+    for (size_t i = 0; i < LENGTH(joined); i++)
+        envelope_write(joined[i], &(struct envelope){.kind = i == 2 ? KIND_SEND : KIND_REQUEST,
+                                                     .flags = REQUEST_PLACED | REQUEST_QUICK_REPLY,
+                                                     .call = i + 1});
+    cr_assert(
+        !natsConnection_PublishRequest(stranger, subject, "a.reply.b.c", joined, sizeof joined));
+    wait_until(info_of(node).malformed == 1 && clerk.asked == 2);
+    cr_expect_eq(info_of(node).received, 2);
+    struct envelope reply = take(answers);
+    cr_expect(reply.call == 1 && reply.flags == REPLY_MAY_JOIN);
+    natsSubscription_Destroy(answers);
 }
 
 static void tell_server(const char *subject, const char *json) {
