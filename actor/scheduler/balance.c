@@ -180,7 +180,7 @@ static void share(struct scheduler_thread *thread, ust_duration now, uint32_t co
     if (!load)
         STATUS_WRITE(to, unit_cost, STATUS_READ(home, unit_cost));
     STATUS_WRITE(to, load, FULL_LOAD); /* until it knows better, so that it gets no more */
-    uint64_t count = (uint64_t)competing * (FULL_LOAD - load) / (2 * FULL_LOAD);
+    uint64_t count = (uint64_t)competing * (FULL_LOAD - load) / FULL_LOAD / 2;
     migration_begin_runnable(thread->system, home, (uint32_t)MIN(MAX(count, 1), MOST_SHARED),
                              to->number);
 }

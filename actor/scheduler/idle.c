@@ -59,7 +59,10 @@ void idle_notify(ust_system *system, struct home *home) {
     } else if (idle->sleeping && !idle->summoned && clock_now() > STATUS_READ(home, due_at)) {
         /* The poller would find it too, but later. */
         pthread_mutex_lock(&idle->lock);
-        wake_and_unlock(idle, idle->summoned ? NULL : (idle->summoned = best_sleeper(idle)));
+        struct scheduler_thread *sleeper = idle->summoned ? NULL : best_sleeper(idle);
+        if (sleeper)
+            idle->summoned = sleeper;
+        wake_and_unlock(idle, sleeper);
     }
 }
 
