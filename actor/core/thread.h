@@ -22,7 +22,8 @@ struct balance {
     int32_t crowded;    /* exchanges in this window that found several runnable, less the others */
     uint32_t poor_windows; /* in a row, in which sharing did not pay */
     uint32_t next_probe;
-    struct home *merge_into; /* or NULL */
+    ust_duration relieved_at; /* when actors last left because they waited behind a long handler */
+    struct home *merge_into;  /* or NULL */
 };
 
 /* What a thread does between two exchanges. */

@@ -161,8 +161,8 @@ static struct home *next_probe(struct scheduler_thread *thread) {
 }
 
 /* `competing` counts the runnable, and the one that runs. With `at_any_load`, a thread that is as
- * busy as this one will do. */
-static void share(struct scheduler_thread *thread, ust_duration now, uint32_t competing,
+ * busy as this one will do. Returns whether it found one. */
+static bool share(struct scheduler_thread *thread, ust_duration now, uint32_t competing,
                   bool at_any_load) {
     struct home *home = &thread->home;
     struct home *probe = next_probe(thread);
@@ -174,7 +174,7 @@ static void share(struct scheduler_thread *thread, ust_duration now, uint32_t co
         to = idle_recruit(thread->system);
     }
     if (!to && !(at_any_load && responsive))
-        return;
+        return false;
     to = to ? to : probe;
     copy_pause(to, home);
     if (!load)
@@ -183,6 +183,7 @@ static void share(struct scheduler_thread *thread, ust_duration now, uint32_t co
     uint64_t count = (uint64_t)competing * (FULL_LOAD - load) / FULL_LOAD / 2;
     migration_begin_runnable(thread->system, home, (uint32_t)MIN(MAX(count, 1), MOST_SHARED),
                              to->number);
+    return true;
 }
 
 static bool heavy_work_waits(const struct scheduler_thread *thread, ust_duration now,
@@ -211,11 +212,12 @@ void balance_work(struct scheduler_thread *thread, ust_duration now, enum moment
     balance->crowded += competing > 1 ? 1 : -1;
     if (competing < 2)
         return;
-    ust_duration held_up =
-        moment == IN_HANDLER ? now - MAX(thread->round.began, STATUS_READ(home, merged_at)) : 0;
-    if (held_up >= LONG_HANDLER)
-        share(thread, now, 2 * runnable, true);
-    else if (!balance_is_paused(thread, now) && !balance->poor_windows &&
-             (saturated || heavy_work_waits(thread, now, competing - 1)))
+    if (moment == IN_HANDLER &&
+        now - MAX(thread->round.began, balance->relieved_at) >= LONG_HANDLER) {
+        if (share(thread, now, 2 * runnable, true))
+            balance->relieved_at = now;
+    } else if (!balance_is_paused(thread, now) && !balance->poor_windows &&
+               (saturated || heavy_work_waits(thread, now, competing - 1))) {
         share(thread, now, competing, false);
+    }
 }

@@ -140,6 +140,33 @@ Test(homes, a_handler_that_keeps_sending_strands_nobody_even_with_no_thread_free
     perform(PUPPET(), wake_target_and_keep_sending);
 }
 
+static _Atomic int flooders;
+static _Atomic uint64_t sunk;
+
+static ust_status count_sunk(ust_system *system, void *state, const ust_message *message) {
+    sunk++;
+    return UST_OK;
+}
+
+/* It goes on until the sink has had several turns while both flooders were at work. */
+static ust_status flood_sink(ust_system *system, void *state, const ust_message *message) {
+    flooders++;
+    block_until(flooders >= 2);
+    for (int turns = 0; turns < 3 && !over; turns++)
+        for (uint64_t before = sunk; sunk == before && !over;)
+            ust_send(system, sink, 0, NULL, 0);
+    flooders++;
+    return UST_OK;
+}
+
+Test(homes, two_handlers_that_flood_one_actor_do_not_strand_it) {
+    fixture_start_with(UST_SYSTEM(.threads = 3, .max_queued_bytes = 256 << 20));
+    sink = PUPPET(.receive = count_sunk);
+    for (int i = 0; i < 2; i++)
+        say(PUPPET(.receive = flood_sink), 0);
+    wait_until(flooders == 4);
+}
+
 static _Atomic size_t accepted;
 
 static void flood_target(void) {
