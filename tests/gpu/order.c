@@ -173,13 +173,16 @@ HOST_TEST(jobs_that_run_alone_one_after_another_let_an_older_job_in) {
 
 HOST_TEST(jobs_that_run_alone_one_after_another_let_a_suspect_in) {
     OPEN(.standbys = UST_NONE);
-    int32_t faulted = info().worker_pid;
     uint64_t innocent = HOLD(.idempotent = true);
     uint64_t guilty = HOLD(.stream = 1, .idempotent = true, .deed = ILLEGAL_ADDRESS);
     uint64_t first = PLAY(.stream = 2, .alone = true, .hold = ALWAYS);
     uint64_t second = PLAY(.stream = 2, .alone = true, .hold = ALWAYS);
     release(guilty);
-    wait_until(kill(faulted, 0) != 0 && info().generation >= 2);
+    /* The DeviceActor logs the loss in the step that makes the suspects, and answers after it. */
+    wait_until(logged("is lost") && info().generation >= 2);
+    cr_assert_neq(
+        ust_ask_wait(sys, ust_device_actor(device), NUMBER, NULL, 0, PATIENCE, NULL, NULL),
+        UST_E_TIMEOUT);
     release(first);
     assert_done(innocent);
     assert_result(guilty, UST_FAILED, UST_E_FAULT);
