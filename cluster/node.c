@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "actor/core/system.h"
 #include "base/status.h"
 #include "base/thread.h"
 #include "cluster/session.h"
@@ -163,7 +162,7 @@ static ust_status check_system(ust_system *system) {
     ust_status status = ust_join(system, (ust_actor){0}, 0, NULL);
     if (status != UST_E_NULL_HANDLE)
         return status;
-    return system->options.test_seed
+    return ust_private_is_test_system(system)
                ? refuse(UST_E_INVALID, "a system with a test_seed cannot have nodes")
                : UST_OK;
 }

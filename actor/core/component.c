@@ -4,6 +4,10 @@
 
 #include "actor/core/system.h"
 
+bool ust_private_is_test_system(const ust_system *system) {
+    return system->stepper != NULL;
+}
+
 void ust_private_component_add(ust_system *system, struct component *component) {
     struct list *list = &system->components[component->kind];
     pthread_mutex_lock(&system->lock);

@@ -51,6 +51,7 @@ struct component {
     _Atomic uint64_t values[MOST_COMPONENT_VALUES]; /* one thread writes each */
 };
 
+UST_API bool ust_private_is_test_system(const ust_system *system);
 UST_API void ust_private_component_add(ust_system *system, struct component *component);
 UST_API void ust_private_component_remove(ust_system *system, struct component *component);
 
