@@ -45,6 +45,8 @@ Test(backlogs, of_answers_do_not_keep_a_node_from_sending) {
     ust_actor remote = IMPORT(there, .name = "echo");
     ust_actor back = IMPORT(here, .name = "inbox");
     expect_ok(call(remote));
+    say(back, 0); /* a node's first message to an export waits for a round trip to the server */
+    cr_assert_eq(next_message()->type, NUMBER);
     relay_pace(PACE_HELD);
     for (int i = 0; i < ANSWERS; i++)
         assert_ok(ust_inbox_ask(inbox, remote, PUPPET_ECHO, bulk, sizeof bulk, PATIENCE, 0, NULL));
