@@ -1,4 +1,4 @@
-/* Compiler hints, and what the sanitizers must be told about our own memory and CK's atomics. */
+/* Compiler hints, and what the sanitizers must be told about our own memory. */
 #ifndef BASE_COMPILER_H
 #define BASE_COMPILER_H
 
@@ -33,24 +33,10 @@ static inline size_t round_up(size_t size, size_t multiple) {
 #define UNPOISON(memory, size) ((void)(memory), (void)(size))
 #endif
 
-/* CK's atomics are assembly, which ThreadSanitizer cannot see. A call that uses them goes between
- * TSAN_IGNORE_BEGIN and TSAN_IGNORE_END, and TSAN_RELEASE and TSAN_ACQUIRE state the ordering that
- * they give. */
 #if defined(__SANITIZE_THREAD__) || __has_feature(thread_sanitizer)
 #define UNDER_TSAN 1
-#include <sanitizer/tsan_interface.h>
-void AnnotateIgnoreWritesBegin(const char *file, int line); /* reads too */
-void AnnotateIgnoreWritesEnd(const char *file, int line);
-#define TSAN_IGNORE_BEGIN() AnnotateIgnoreWritesBegin(__FILE__, __LINE__)
-#define TSAN_IGNORE_END() AnnotateIgnoreWritesEnd(__FILE__, __LINE__)
-#define TSAN_RELEASE(address) __tsan_release(address)
-#define TSAN_ACQUIRE(address) __tsan_acquire(address)
 #else
 #define UNDER_TSAN 0
-#define TSAN_IGNORE_BEGIN() ((void)0)
-#define TSAN_IGNORE_END() ((void)0)
-#define TSAN_RELEASE(address) ((void)(address))
-#define TSAN_ACQUIRE(address) ((void)(address))
 #endif
 
 #endif
