@@ -92,6 +92,11 @@ static inline bool home_has_mail(const struct home *home) {
     return intake_has_nodes(&home->intake) || atomic_load(&home->has_arrivals);
 }
 
+/* Any thread: whether somebody has yet to do something for it. */
+static inline bool home_has_work(const struct home *home) {
+    return home_has_mail(home) || run_queue_length(&home->queue) || atomic_load(&home->unsettled);
+}
+
 static inline void home_alert(struct home *home) {
     atomic_fetch_add(&home->alerts, 1);
 }

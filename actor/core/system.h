@@ -164,7 +164,7 @@ static inline uint64_t current_word(const struct scheduler_thread *thread) {
 /* Adds `flags` if the actor with this id is still in its slot. */
 static inline bool actor_mark(const ust_system *system, uint64_t id, uint64_t flags) {
     uint64_t word = actor_word(system, id);
-    while (id_generation(word) == id_generation(id))
+    while (word_is_of(word, id))
         if ((word & flags) == flags ||
             atomic_compare_exchange_weak(word_at(system, id), &word, word | flags))
             return true;
@@ -241,7 +241,7 @@ static inline ust_status actor_check(const ust_system *system, ust_actor actor, 
     if (status)
         return status;
     *word = actor_word(system, actor.id);
-    return id_generation(*word) == id_generation(actor.id) ? UST_OK : refuse_plainly(UST_E_DEAD);
+    return word_is_of(*word, actor.id) ? UST_OK : refuse_plainly(UST_E_DEAD);
 }
 
 /* Refuses a blocking call from a handler of any system, and a negative timeout. */
@@ -281,7 +281,7 @@ static inline bool system_logs(const ust_system *system, ust_log_level level) {
 
 /* Whether the actor, if there ever was one, has had its final death. */
 static inline bool actor_is_gone(ust_system *system, uint64_t id) {
-    return !id || id_generation(actor_word(system, id)) != id_generation(id);
+    return !id || !word_is_of(actor_word(system, id), id);
 }
 
 #endif

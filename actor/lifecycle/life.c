@@ -27,7 +27,7 @@ void actor_vacate(ust_system *system, uint64_t id, ust_status reason) {
     uint32_t next = id_generation(id) + 1;
     /* Either a watcher's actor_mark comes before this and shows in `word`, or it fails. */
     uint64_t word = atomic_exchange(word_at(system, id), id_make(next, 0));
-    INVARIANT(id_generation(word) == id_generation(id));
+    INVARIANT(word_is_of(word, id));
     if (word & ACTOR_WATCHED)
         watch_notify_death(system, id, reason);
     if (word & ACTOR_LINKED)

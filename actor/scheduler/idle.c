@@ -138,11 +138,9 @@ bool idle_sleep(struct scheduler_thread *thread, idle_test *is_needed) {
 }
 
 static bool any_has_work(const ust_system *system) {
-    for (uint32_t i = 0; i < system->options.threads; i++) {
-        const struct home *home = home_at(system, i);
-        if (home_has_mail(home) || home->unsettled || run_queue_length(&home->queue))
+    for (uint32_t i = 0; i < system->options.threads; i++)
+        if (home_has_work(home_at(system, i)))
             return true;
-    }
     return false;
 }
 

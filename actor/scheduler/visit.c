@@ -12,18 +12,14 @@
 
 #define TIME_TO_ANSWER UST_US(3)
 
-static bool has_work(const struct home *home) {
-    return home_has_mail(home) || run_queue_length(&home->queue) ||
-           atomic_load_explicit(&home->unsettled, memory_order_relaxed);
-}
-
 bool visit_is_wanted(const struct home *home, ust_duration overdue) {
     uint32_t holder = atomic_load(&home->holder);
     if (holder != HOLDER_OWNER)
-        return holder == HOLDER_NONE && has_work(home);
+        return holder == HOLDER_NONE && home_has_work(home);
     ust_duration late = overdue - STATUS_READ(home, due_at);
     /* An open batch delays no message, but its reader's sleep and departures. */
-    return late > 0 && (has_work(home) || (late > POLLER_NAP && outbox_open_count(&home->outbox)));
+    return late > 0 &&
+           (home_has_work(home) || (late > POLLER_NAP && outbox_open_count(&home->outbox)));
 }
 
 static void close_and_collect(struct scheduler_thread *thread, struct home *home) {
