@@ -1,6 +1,7 @@
 # Brings no library with it: add understudy_dep, or internals_dep for inner parts.
 test_headers = include_directories('..')
-test_support = static_library('test-support', 'census.c', 'check.c', 'fixture.c', 'sanitizers.c',
+test_support = static_library('test-support', 'census.c', 'check.c', 'fixture.c', 'no_diffs.c',
+  'sanitizers.c',
   include_directories: [test_headers, public_headers], dependencies: [criterion, threads])
 test_support_dep = declare_dependency(link_whole: test_support,
   include_directories: [test_headers, public_headers], dependencies: [criterion, threads, jemalloc],
