@@ -13,6 +13,18 @@
 
 enum { MOST_URLS = 16, DIAL_MILLISECONDS = 1000, READ_SIZE = 1 << 18 };
 
+/* Weak, since only the client links OpenSSL, and it can be built without. */
+extern int OPENSSL_init_crypto(uint64_t options, const void *settings) __attribute__((weak));
+#define OPENSSL_INIT_NO_ATEXIT 0x80000
+
+/* The client's threads cannot be joined, and whichever lets go of a connection last frees its TLS
+ * context, perhaps while the program exits. OpenSSL's exit handler would free the locks that this
+ * takes. Any server may ask for TLS, so every node does this. */
+static void keep_tls_through_exit(void) {
+    if (OPENSSL_init_crypto)
+        OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
+}
+
 /* The client makes its callbacks on a thread of its own, in order, and perhaps after the node has
  * gone. So this has an owner in the dialer, and one in each connection until its last callback. */
 struct lame_duck {
@@ -171,6 +183,7 @@ ust_status dialer_init(struct dialer *dialer, const ust_node_options *given, cha
     if (!copy_strings(dialer) || !(dialer->lame_duck = calloc(1, sizeof *dialer->lame_duck)))
         return UST_E_NO_MEMORY;
     dialer->lame_duck->owners = 1;
+    keep_tls_through_exit();
     return make_options(dialer, &dialer->given, &dialer->options, why);
 }
 

@@ -1,5 +1,6 @@
 /* A URL that asks for TLS gets it, or no connection. */
 #include <arpa/inet.h>
+#include <nats/nats.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -139,4 +140,19 @@ Test(tls, renewed_files_are_read_for_the_next_connection) {
     export_as(nodes[0], "puppet", PUPPET());
     ust_actor remote = IMPORT(nodes[1], .name = "puppet", .attempt_timeout = SHORT_SILENCE);
     wait_until(call(remote) == UST_OK);
+}
+
+/* Exit handlers run last first, so this comes after any that opening the node has led to. */
+static void use_tls_at_exit(void) {
+    natsOptions *options = NULL;
+    if (natsOptions_Create(&options) || natsOptions_SetSecure(options, true) ||
+        natsOptions_SetCiphers(options, "HIGH"))
+        abort();
+    natsOptions_Destroy(options);
+}
+
+Test(tls, it_still_works_for_the_clients_threads_while_the_program_exits) {
+    cr_assert(!atexit(use_tls_at_exit));
+    server_start(SERVING_AS("our"));
+    NODE(.url = urls("tls://#"), ADA);
 }
