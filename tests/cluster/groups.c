@@ -39,7 +39,8 @@ static ust_device_info device_info(ust_device *device) {
 Test(groups, a_node_takes_no_share_while_its_device_has_failed) {
     ust_device *device;
     FILE *script = fopen("start", "we"); /* so that the test can take the worker away */
-    cr_assert(script && fputs("#!/bin/sh\nexec ./worker \"$@\"\n", script) >= 0 && !fclose(script));
+    cr_assert(script && fputs("#!/bin/sh\n[ -e worker ] && exec ./worker \"$@\"\n", script) >= 0 &&
+              !fclose(script));
     cr_assert(!chmod("start", 0700) && !symlink(path_beside("../../understudy-worker"), "worker"));
     assert_ok(ust_device_open(sys,
                               UST_DEVICE(.backend = UST_BACKEND_HOST, .standbys = UST_NONE,
