@@ -67,6 +67,10 @@ typedef struct ust_batcher_options {
 
     const char *name; /* as in ust_actor_options */
     ust_actor supervisor;
+
+    /* If set, the reply to a request whose job has failed has a payload: the completion's
+     * `driver_name` and then the start of its `detail`, each with its zero. */
+    uint64_t explain_failures;
 } ust_batcher_options;
 #define UST_BATCHER(...) UST_REF(ust_batcher_options, __VA_ARGS__)
 

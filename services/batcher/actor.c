@@ -43,8 +43,10 @@ static ust_status on_completion(ust_system *system, void *state, const ust_messa
         slot->status = completion->status;
         slot->member = message->from;
         slot->is_contained = completion->fault;
-        if (completion->status)
+        if (completion->status) {
+            snprintf(slot->driver_name, sizeof slot->driver_name, "%s", completion->driver_name);
             snprintf(slot->detail, sizeof slot->detail, "%s", completion->detail);
+        }
         atomic_fetch_or_explicit(&batcher->ended, bit_of(message->tag), /* to `collect` */
                                  memory_order_release);
     }
@@ -64,7 +66,7 @@ static void retry(struct batcher *batcher, struct slot *slot, ust_status last_re
     if (left)
         queue_put_back(batcher, slot, left == 1 ? slot->batch.count : 1);
     else
-        batch_fail(batcher, slot, last_reply);
+        batch_fail_by_job(batcher, slot, last_reply);
 }
 
 static void resolve(struct batcher *batcher, struct slot *slot) {
@@ -86,7 +88,7 @@ static void resolve(struct batcher *batcher, struct slot *slot) {
              (result == RESULT_DEVICE_GONE && slot->outcome != UST_NOT_STARTED))
         retry(batcher, slot, status); /* `submit` can mend a buffer, and a pool has other members */
     else
-        batch_fail(batcher, slot, status);
+        batch_fail_by_job(batcher, slot, status);
 }
 
 static void collect(struct batcher *batcher) {

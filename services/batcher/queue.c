@@ -133,11 +133,23 @@ void batch_answer(struct batcher *batcher, struct slot *slot) {
     forget_batch(batcher, slot);
 }
 
-void batch_fail(struct batcher *batcher, struct slot *slot, ust_status status) {
+static void fail_with(struct batcher *batcher, struct slot *slot, ust_status status,
+                      const void *data, size_t size) {
     for (uint32_t i = 0; i < slot->batch.count; i++) {
         batcher_count(batcher, slot->is_cancelled && status == UST_E_CANCELLED ? VALUE_ABANDONED
                                                                                : VALUE_FAILED);
-        reply(batcher, slot->requests[i], status, NULL, 0);
+        reply(batcher, slot->requests[i], status, data, size);
     }
     forget_batch(batcher, slot);
+}
+
+void batch_fail(struct batcher *batcher, struct slot *slot, ust_status status) {
+    fail_with(batcher, slot, status, NULL, 0);
+}
+
+void batch_fail_by_job(struct batcher *batcher, struct slot *slot, ust_status status) {
+    char words[NAME_KEPT + DETAIL_KEPT];
+    const char *end = stpcpy(stpcpy(words, slot->driver_name) + 1, slot->detail) + 1;
+    bool explains = batcher->options.explain_failures;
+    fail_with(batcher, slot, status, explains ? words : NULL, explains ? (size_t)(end - words) : 0);
 }

@@ -20,5 +20,7 @@ void queue_take(struct batcher *batcher, const struct slot *slot);
 void queue_put_back(struct batcher *batcher, struct slot *slot, uint32_t parts);
 void batch_answer(struct batcher *batcher, struct slot *slot);
 void batch_fail(struct batcher *batcher, struct slot *slot, ust_status status);
+/* The same, once its job has failed. */
+void batch_fail_by_job(struct batcher *batcher, struct slot *slot, ust_status status);
 
 #endif

@@ -11,7 +11,7 @@
 #include "services/admission.h"
 #include "services/throttle.h"
 
-enum { DETAIL_KEPT = 640 };
+enum { NAME_KEPT = 64, DETAIL_KEPT = 640 };
 
 /* The places of its figures in its component. */
 enum value {
@@ -54,7 +54,7 @@ struct slot {
     ust_status status;
     ust_actor member; /* that had it, of a pool */
     bool is_contained;
-    char detail[DETAIL_KEPT];
+    char driver_name[NAME_KEPT], detail[DETAIL_KEPT];
 };
 
 /* It outlasts incarnations. The batcher writes all but what is marked. */

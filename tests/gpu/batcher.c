@@ -245,6 +245,20 @@ DEVICE_TEST(a_batcher_spends_one_worker_on_a_poisoned_batch_and_one_on_each_pois
     expect_number(batches, 1 + BATCH);
 }
 
+
+HOST_TEST(a_batcher_explains_a_failure_if_it_is_asked_to) {
+    START_FULL(1, .explain_failures = true);
+    ASK(.deed = ILLEGAL_ADDRESS);
+    const ust_message *reply = NULL;
+    assert_ok(ust_inbox_receive(caller, PATIENCE, &reply));
+    expect_status(reply->status, UST_E_FAULT);
+    cr_assert_gt(reply->size, sizeof "SIGSEGV");
+    const char *detail = (const char *)reply->data + sizeof "SIGSEGV";
+    cr_expect_str_eq(reply->data, "SIGSEGV");
+    cr_expect(strstr(detail, "kernel play"), "%s", detail);
+    expect_number(reply->size, sizeof "SIGSEGV" + strlen(detail) + 1);
+}
+
 HOST_TEST(a_batcher_splits_again_until_each_poison_is_alone) {
     START_FULL(BATCH, .slots = 1, .parts = 4);
     poison_two_of_a_batch();
