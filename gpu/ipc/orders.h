@@ -19,7 +19,7 @@ enum {
 struct hello {
     uint32_t version;
     ust_backend backend;
-    char path[PATH_MAX]; /* that was run, which may be a wrapper */
+    char path[PATH_MAX]; /* that was run, which may be a wrapper; empty for a launcher */
 };
 
 enum spawner_order_kind {
@@ -63,5 +63,9 @@ struct place {
 /* First in a worker program's main. If it was started as a spawner, this returns only in each
  * process that it forks. Returns the arguments to go on with. */
 char **spawner_serve(char **arguments);
+/* The same for a launcher that is the worker itself, and has threads or descriptors to add before
+ * the first fork: `load` does that, and returns false to give up. Returns true in each worker that
+ * it forks, and false if there will be none. */
+bool spawner_serve_loaded(bool (*load)(void *context), void *context);
 
 #endif

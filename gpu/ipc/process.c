@@ -115,9 +115,12 @@ ust_status processes_open(struct processes *all, struct heap *heap,
     fd_fill_standard();
     if ((all->news = epoll_create1(EPOLL_CLOEXEC)) < 0)
         return explain(why, UST_E_OS, "out of file descriptors");
+    if (options->worker_arguments && (!options->worker_path || !*options->worker_arguments))
+        return explain(why, UST_E_INVALID, "worker_arguments is empty, or has no worker_path");
     ust_status status = UST_OK;
     if (reserved || options->worker_path) /* which is the caller's only for now */
-        status = program_find(&spawner->program, heap, options->worker_path, why);
+        status = program_find(&spawner->program, heap, options->worker_path,
+                              options->worker_arguments, why);
     if (reserved && !status)
         status = spawner_start(spawner, why);
     for (uint32_t i = 0; i < reserved && !status; i++)

@@ -36,9 +36,10 @@ struct processes {
     struct process places[MAX_PLACES];
 };
 
-/* Reads `worker_path`, `backend`, `in_process` and `standbys`, which has its default filled in.
- * Starts the spawner, but for a device in process, and makes the places that failovers need. Blocks
- * until the program answers. Close it even if this fails; closing twice is harmless. */
+/* Reads `worker_path`, `worker_arguments`, `backend`, `in_process` and `standbys`, which has its
+ * default filled in. Starts the spawner, but for a device in process, and makes the places that
+ * failovers need. Blocks until the program answers. Close it even if this fails; closing twice is
+ * harmless. */
 ust_status processes_open(struct processes *all, struct heap *heap,
                           const ust_device_options *options, void *(*thread_main)(void *channel),
                           char *why);

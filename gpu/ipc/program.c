@@ -76,30 +76,33 @@ static bool look_in_usual_places(struct program *program) {
     return look(program, WORKER_AS_CONFIGURED, "/" PROGRAM);
 }
 
-static char **copy_environment(struct heap *heap) {
+static char **copy_words(struct heap *heap, const char *const *words) {
     size_t count = 0;
     size_t size = 0;
-    for (; environ && environ[count]; count++)
-        size += strlen(environ[count]) + 1;
+    for (; words && words[count]; count++)
+        size += strlen(words[count]) + 1;
     char **copy = heap_zalloc(heap, (count + 1) * sizeof *copy + size);
     for (size_t i = 0, used = 0; copy && i < count; i++) {
         copy[i] = (char *)(copy + count + 1) + used;
-        used += (size_t)(stpcpy(copy[i], environ[i]) - copy[i]) + 1;
+        used += (size_t)(stpcpy(copy[i], words[i]) - copy[i]) + 1;
     }
     return copy;
 }
 
-ust_status program_find(struct program *program, struct heap *heap, const char *given, char *why) {
+ust_status program_find(struct program *program, struct heap *heap, const char *given,
+                        const char *const *arguments, char *why) {
     program->missed[0] = '\0';
     if (given ? !look(program, "", given) : !look_in_usual_places(program))
         return explain(why, UST_E_NO_WORKER, "there is no worker program at %s", program->missed);
-    if (!(program->environment = copy_environment(heap)))
+    if (!(program->environment = copy_words(heap, (const char *const *)environ)))
         return explain(why, UST_E_NO_MEMORY, "cannot start a worker: out of memory");
     fd_fill_standard();
     int file = open(program->path, O_PATH | O_CLOEXEC);
     program->file = fcntl(file, F_DUPFD_CLOEXEC, WORKER_SOCKET + 1); /* see program_run */
     fd_close(&file);
     program->folder = open(".", O_PATH | O_CLOEXEC);
+    if (arguments && !(program->arguments = copy_words(heap, arguments)))
+        return explain(why, UST_E_NO_MEMORY, "cannot start a worker: out of memory");
     return UST_OK;
 }
 
@@ -109,7 +112,9 @@ void program_release(struct program *program, struct heap *heap) {
     fd_close(&program->file);
     fd_close(&program->folder);
     heap_free(heap, program->environment);
-    program->environment = NULL;
+    if (program->arguments)
+        heap_free(heap, program->arguments);
+    program->environment = program->arguments = NULL;
 }
 
 bool program_is_in_place(const struct program *program) {
@@ -143,10 +148,11 @@ int program_run(const struct program *program, int socket, pid_t *pid) {
     int error = posix_spawn_file_actions_adddup2(&actions, socket, WORKER_SOCKET);
     if (!error)
         error = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    char *only_name[] = {(char *)program->path, NULL};
     if (!error)
-        error =
-            posix_spawn(pid, program_is_in_place(program) ? program->path : held, &actions,
-                        &attributes, (char *[]){(char *)program->path, NULL}, program->environment);
+        error = posix_spawn(pid, program_is_in_place(program) ? program->path : held, &actions,
+                            &attributes, program->arguments ? program->arguments : only_name,
+                            program->environment);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     return error;

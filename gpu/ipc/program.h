@@ -19,13 +19,16 @@ struct program {
     /* As they were when it was found. */
     int file, folder;   /* the working folder */
     char **environment; /* NULL until then */
+    char **arguments;   /* NULL unless it is a launcher */
 };
 
 /* Returns `status`. */
 ust_status explain(char *why, ust_status status, const char *format, ...) PRINTF(3, 4);
 
-/* `given` is NULL for the program that came with the library. A zeroed one may be released. */
-ust_status program_find(struct program *program, struct heap *heap, const char *given, char *why);
+/* `given` is NULL for the program that came with the library, and `arguments` for any but a
+ * launcher. A zeroed one may be released. */
+ust_status program_find(struct program *program, struct heap *heap, const char *given,
+                        const char *const *arguments, char *why);
 void program_release(struct program *program, struct heap *heap);
 /* Whether its path still leads to it. */
 bool program_is_in_place(const struct program *program);

@@ -14,6 +14,7 @@
 enum {
     ANSWER_TICK_US = 20000,
     ANSWER_TICKS = 3000,
+    LAUNCHER_TICKS = 15000, /* for its first answer: it may have libraries to load */
     EXIT_TICK_US = 200,
     EXIT_TICKS = 5000,
 };
@@ -50,8 +51,8 @@ static void kill_and_reap(pid_t pid) {
 }
 
 /* Returns the packet's whole size, or 0 if none will come. */
-static ssize_t await_answer(int socket, pid_t pid, int *answer) {
-    for (int i = 0; i < ANSWER_TICKS; i++) {
+static ssize_t await_answer(int socket, pid_t pid, int ticks, int *answer) {
+    for (int i = 0; i < ticks; i++) {
         ssize_t size = recv(socket, answer, sizeof *answer, MSG_TRUNC);
         if (size >= 0 || (errno != EAGAIN && errno != EINTR) || !keep_running(pid))
             return MAX(size, 0);
@@ -64,7 +65,7 @@ static ust_status run_and_greet(const struct spawner *spawner, int *sockets, pid
     const struct program *program = &spawner->program;
     struct hello hello = {.version = PROTOCOL_VERSION, .backend = spawner->backend};
     struct timeval tick = {.tv_usec = ANSWER_TICK_US};
-    if (program_is_in_place(program))
+    if (!program->arguments && program_is_in_place(program))
         memcpy(hello.path, program->path, sizeof hello.path);
     fd_fill_standard();
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) ||
@@ -77,7 +78,8 @@ static ust_status run_and_greet(const struct spawner *spawner, int *sockets, pid
     }
     fd_close(&sockets[1]);
     int version = 0;
-    ssize_t size = await_answer(sockets[0], *pid, &version);
+    ssize_t size = await_answer(sockets[0], *pid,
+                                program->arguments ? LAUNCHER_TICKS : ANSWER_TICKS, &version);
     if (!size)
         return program_does_not_start(program, "it does not answer", why);
     return size == sizeof version && version == PROTOCOL_VERSION
@@ -96,7 +98,7 @@ ust_status spawner_start(struct spawner *spawner, char *why) {
     pid_t pid = 0;
     ust_status status = spawner->program.environment
                             ? UST_OK
-                            : program_find(&spawner->program, spawner->heap, NULL, why);
+                            : program_find(&spawner->program, spawner->heap, NULL, NULL, why);
     if (!status && !(status = run_and_greet(spawner, sockets, &pid, why))) {
         if (spawner->socket < 0) {
             spawner->socket = sockets[0];
@@ -126,7 +128,7 @@ int spawner_ask(struct spawner *spawner, struct spawner_order order, const int *
     } else if (packet_send_all(spawner->socket, &order, sizeof order, fds, count, MSG_DONTWAIT) <
                0) {
         answer = -errno;
-    } else if (!await_answer(spawner->socket, pid, &answer)) {
+    } else if (!await_answer(spawner->socket, pid, ANSWER_TICKS, &answer)) {
         shutdown(spawner->socket, SHUT_RDWR); /* a late answer would be taken for the next one */
         kill_and_reap(pid);
         answer = -EPIPE;

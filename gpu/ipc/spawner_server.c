@@ -1,4 +1,4 @@
-/* The spawner's own side. It has one thread, and never calls the driver, so that it can fork.
+/* The spawner's own side. It works on one thread, and never calls the driver, so that it can fork.
  *
  * Each worker adopts the orphans among its descendants, and the spawner adopts them all when that
  * worker ends. So a child that the spawner does not know is a stray, and is killed. */
@@ -331,26 +331,36 @@ static void set_up(void) {
     sigprocmask(SIG_BLOCK, &self.heard, NULL);
     if ((self.signals = signalfd(-1, &self.heard, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
         _exit(1);
-    /* This signal wakes a stopped spawner too, and a program may send it whoever it has become. */
-    prctl(PR_SET_PDEATHSIG, SIGCONT);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     prctl(PR_GET_NAME, self.name);
     prctl(PR_SET_NAME, "ust-spawner");
-    each_stray(spare);
     if (self.hello.backend != UST_BACKEND_HOST) /* an upgrade's would not suit the running kernel */
         dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
 }
 
-static char **serve_if_spawner(char **arguments) {
+static bool is_spawner(void) {
     uint32_t version = 0;
-    pid_t parent = getppid();
     fd_fill_standard();
-    if (recv(WORKER_SOCKET, &version, sizeof version, MSG_PEEK | MSG_TRUNC) != sizeof self.hello ||
-        version != PROTOCOL_VERSION)
+    return recv(WORKER_SOCKET, &version, sizeof version, MSG_PEEK | MSG_TRUNC) ==
+               sizeof self.hello &&
+           version == PROTOCOL_VERSION;
+}
+
+/* Returns as `serve` does. */
+static enum spawner_order_kind answer_and_serve(pid_t parent) {
+    /* This signal wakes a stopped spawner too, and a program may send it whoever it has become. */
+    prctl(PR_SET_PDEATHSIG, SIGCONT);
+    each_stray(spare);
+    packet_send(WORKER_SOCKET, &(uint32_t){PROTOCOL_VERSION}, sizeof(uint32_t), -1, 0);
+    return serve(parent);
+}
+
+static char **serve_if_spawner(char **arguments) {
+    pid_t parent = getppid();
+    if (!is_spawner())
         return arguments;
     set_up();
-    packet_send(WORKER_SOCKET, &version, sizeof version, -1, 0);
-    if (serve(parent) == SPAWNER_START_COMPILER)
+    if (answer_and_serve(parent) == SPAWNER_START_COMPILER)
         arguments = read_words(arguments[0]);
     /* A wrapper has its say for each process, as long as it is the one that was there at first. */
     struct stat now;
@@ -374,4 +384,23 @@ char **spawner_serve(char **arguments) {
     arguments = serve_if_spawner(arguments);
     pthread_atfork(NULL, NULL, close_socket_once);
     return arguments;
+}
+
+/* The signals are blocked before `load` starts threads, which would swallow them. The thread that
+ * has started us waits for our answer, so until then its end is the program's. */
+bool spawner_serve_loaded(bool (*load)(void *context), void *context) {
+    pid_t parent = getppid();
+    if (!is_spawner())
+        return false;
+    set_up();
+    if (fcntl(WORKER_LIFELINE, F_GETFD) < 0) /* or a worker would lose what `load` opens there */
+        dup3(self.signals, WORKER_LIFELINE, O_CLOEXEC);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    struct pollfd program = {.fd = WORKER_SOCKET};
+    if (poll(&program, 1, 0) || fcntl(WORKER_SOCKET, F_SETFD, FD_CLOEXEC) || !load(context))
+        return false;
+    if (answer_and_serve(parent) != SPAWNER_START_WORKER)
+        _exit(1);
+    pthread_atfork(NULL, NULL, close_socket_once);
+    return true;
 }

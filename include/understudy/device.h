@@ -165,6 +165,10 @@ typedef struct ust_device_options {
      * unguarded kernel can write anywhere, so this risks wrong results from the others, with no
      * error. */
     uint16_t trust_durable;
+
+    /* Makes `worker_path` a launcher, which runs once, for the spawner, with these arguments. The
+     * first is its own name, and NULL ends them. Copied. */
+    const char *const *worker_arguments;
 } ust_device_options;
 #define UST_DEVICE(...) UST_REF(ust_device_options, __VA_ARGS__)
 

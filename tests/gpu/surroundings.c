@@ -201,6 +201,23 @@ HOST_TEST(a_wrapper_runs_for_each_worker_until_it_is_removed) {
     survive_faults();
 }
 
+HOST_TEST(a_launcher_gets_its_arguments_and_runs_only_for_the_spawner) {
+    install_worker();
+    char command[] = "echo >>\"$0\" && exec ./worker";
+    OPEN(.worker_path = "/bin/sh",
+         .worker_arguments = (const char *[]){"sh", "-c", command, "starts", NULL});
+    memset(command, 0, sizeof command);
+    survive_faults();
+    uint64_t generation = info().generation;
+    signal_pid(spawner_pid(), SIGKILL);
+    wait_until(info().generation > generation && info().health == UST_HEALTH_READY);
+    survive_faults();
+    struct stat starts;
+    cr_assert_eq(stat("starts", &starts), 0);
+    expect_number((uint64_t)starts.st_size, 2);
+    remove_installation();
+}
+
 HOST_TEST(a_spawner_that_is_stopped_or_killed_costs_no_idempotent_job) {
     OPEN();
     signal_pid(spawner_pid(), SIGSTOP);
