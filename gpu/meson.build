@@ -91,7 +91,9 @@ host_guard_wraps = '-Wl,--wrap=' + ',--wrap='.join(['memcpy', 'memmove', 'memset
 
 worker_main = files('worker/main.c')
 worker_sources = files(
+  'backend/appendix.c',
   'backend/crash.c',
+  'backend/cxx_names.c',
   'backend/host.c',
   'backend/host_compile.c',
   'backend/host_event.c',
@@ -121,7 +123,7 @@ worker_sources = files(
 if have_cuda
   worker_sources += files('backend/cuda.c', 'backend/cuda_driver.c', 'backend/cuda_event.c',
     'backend/cuda_graph.c', 'backend/cuda_compile.c', 'backend/cuda_module.c',
-    'backend/cuda_guard.c')
+    'backend/cuda_guard.c', 'backend/cuda_assemble.c', 'backend/cuda_names.c')
 else
   worker_sources += files('backend/cuda_absent.c')
 endif

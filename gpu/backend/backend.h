@@ -67,7 +67,7 @@ struct backend_error {
 enum variables { VARIABLES_NONE, VARIABLES_SOME, VARIABLES_UNKNOWN };
 
 struct compilation {
-    int source_fd, image_fd; /* the source is text, with no zero after it */
+    int source_fd, image_fd; /* the source is text, and then each kernel's name after a zero */
     bool is_image;           /* or, for guard_ops only, a module that is not a native one */
     const char *name;
     const char *capability; /* such as "90" */
@@ -159,6 +159,7 @@ struct backend_ops {
     /* `fd` holds `size` bytes of image and then a zero. */
     int (*module_load)(struct backend *backend, int fd, size_t size, void **module, char *detail);
     void (*module_unload)(struct backend *backend, void *module);
+    /* For a name that it cannot find, the kernel's `refusal` may say more, until the next call. */
     int (*kernel_find)(struct backend *backend, void *module, const char *name,
                        struct backend_kernel *kernel);
 

@@ -13,6 +13,7 @@
 enum {
     OLDEST_MAJOR = 12,
     NEWEST_MAJOR = 13 /* that is sought by name */,
+    FIRST_WITH_CACHE = 1209,
     MOST_ARCHITECTURES = 128
 };
 
@@ -57,6 +58,8 @@ struct nvrtc {
     int (*create)(void **program, const char *source, const char *name, int header_count,
                   const char *const *headers, const char *const *header_names);
     int (*compile)(void *program, int option_count, const char *const *options);
+    int (*add_name)(void *program, const char *expression);
+    int (*lowered_name)(void *program, const char *expression, const char **symbol);
     struct product log, cubin, ptx;
 
     int major, minor;
@@ -74,7 +77,8 @@ static bool load(struct nvrtc *nvrtc, const char *path, int card) {
 #define FIND(field, name) (its.field = (__typeof__(its.field))dlsym(library, "nvrtc" name))
     if (!(library && FIND(version, "Version") && FIND(architecture_count, "GetNumSupportedArchs") &&
           FIND(architectures, "GetSupportedArchs") && FIND(create, "CreateProgram") &&
-          FIND(compile, "CompileProgram") && FIND(log.size, "GetProgramLogSize") &&
+          FIND(compile, "CompileProgram") && FIND(add_name, "AddNameExpression") &&
+          FIND(lowered_name, "GetLoweredName") && FIND(log.size, "GetProgramLogSize") &&
           FIND(log.get, "GetProgramLog") && FIND(cubin.size, "GetCUBINSize") &&
           FIND(cubin.get, "GetCUBIN") && FIND(ptx.size, "GetPTXSize") && FIND(ptx.get, "GetPTX")) ||
         its.version(&its.major, &its.minor) || its.architecture_count(&count) ||
@@ -129,20 +133,21 @@ static void load_builtins(const struct nvrtc *nvrtc) {
     (void)dlopen(path, RTLD_NOW | RTLD_LOCAL);
 }
 
-/* Those of its own toolkit if they are there: as NVIDIA lays it out, or pip, or a distribution. */
-static bool find_headers(const struct nvrtc *nvrtc, char *folder, size_t size) {
-    const char *places[][2] = {{nvrtc->folder, "/.."},    {nvrtc->folder, "/../../cuda_runtime"},
-                               {nvrtc->folder, "/../.."}, {getenv("CUDA_HOME"), ""},
-                               {getenv("CUDA_PATH"), ""}, {"/usr/local/cuda", ""}};
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
+/* That of its own toolkit if it is there: as NVIDIA lays it out, or pip, or a distribution. */
+static bool find_in_toolkit(const struct nvrtc *nvrtc, const char *file, char path[PATH_MAX]) {
+    const char *places[][2] = {{nvrtc->folder, "/.."},
+                               {nvrtc->folder, "/../../cuda_runtime"},
+                               {nvrtc->folder, "/../../cuda_nvcc"},
+                               {nvrtc->folder, "/../.."},
+                               {nvrtc->folder, "/../../.."},
+                               {getenv("CUDA_HOME"), ""},
+                               {getenv("CUDA_PATH"), ""},
+                               {"/usr/local/cuda", ""}};
+    for (size_t i = 0; i < COUNT_OF(places); i++)
         if (places[i][0] &&
-            snprintf(folder, size, "%s%s/include/cuda_fp16.h", places[i][0], places[i][1]) <
-                (int)size &&
-            !access(folder, R_OK)) {
-            *strrchr(folder, '/') = '\0';
+            snprintf(path, PATH_MAX, "%s%s/%s", places[i][0], places[i][1], file) < PATH_MAX &&
+            !access(path, R_OK))
             return true;
-        }
-    }
     return false;
 }
 
@@ -155,13 +160,45 @@ static bool write_out(void *program, struct product product, bool is_text, int f
     return written;
 }
 
-static char *read_source(int fd) {
-    off_t size = lseek(fd, 0, SEEK_END);
-    char *text = size < 0 ? NULL : calloc(1, (size_t)size + 1);
-    if (text && pread(fd, text, (size_t)size, 0) == size)
-        return text;
-    free(text);
-    return NULL;
+/* The kernels' names follow the text. NULL after the last. */
+static const char *next_name(struct bytes source, const char *at) {
+    at += strlen(at) + 1;
+    return at < source.data + source.size ? at : NULL;
+}
+
+static bool append_names(const struct nvrtc *nvrtc, void *program, struct bytes source, int fd) {
+    struct bytes names = {0};
+    FILE *list = open_memstream(&names.data, &names.size);
+    bool known = list;
+    for (const char *name = source.data, *symbol; known && (name = next_name(source, name));)
+        known = !nvrtc->lowered_name(program, name, &symbol) &&
+                fprintf(list, "%s%c%s%c", name, 0, symbol, 0) > 0;
+    known = list && !fclose(list) && known && appendix_add(fd, APPENDIX_NAMES, names);
+    free(names.data);
+    return known;
+}
+
+static void run(const struct nvrtc *nvrtc, const struct compilation *compilation, bool to_ptx,
+                const char *const *options, int count) {
+    struct bytes source = bytes_of_file(compilation->source_fd);
+    int fd = compilation->image_fd;
+    void *program = NULL;
+    bool compiled = source.data && !nvrtc->create(&program, source.data, compilation->name, 1,
+                                                  (const char *[]){cub_for_kernels},
+                                                  (const char *[]){"cub/cub.cuh"});
+    for (const char *name = source.data; compiled && (name = next_name(source, name));)
+        compiled = !nvrtc->add_name(program, name);
+    compiled = compiled && !nvrtc->compile(program, count, options);
+    if (program)
+        write_out(program, nvrtc->log, true, STDERR_FILENO);
+    if (compiled &&
+        ((!to_ptx && write_out(program, nvrtc->cubin, false, fd)) ||
+         write_out(program, nvrtc->ptx, true, fd)) &&
+        !append_names(nvrtc, program, source, fd)) {
+        fputs("cannot keep the names of the kernels\n", stderr);
+        (void)!ftruncate(fd, 0);
+    }
+    free(source.data);
 }
 
 static bool has_option(const struct compilation *compilation, const char *brief, const char *full) {
@@ -173,7 +210,7 @@ static bool has_option(const struct compilation *compilation, const char *brief,
 }
 
 /* For the card, or as PTX if this NVRTC does not know it. The process frees what this leaves. */
-static void compile(const struct compilation *compilation, bool to_ptx) {
+static struct nvrtc compile(const struct compilation *compilation, bool to_ptx) {
     struct nvrtc nvrtc = {0};
     int card = (int)strtol(compilation->capability, NULL, 10);
     choose(&nvrtc, card);
@@ -181,18 +218,18 @@ static void compile(const struct compilation *compilation, bool to_ptx) {
         fputs("NVRTC is not installed: there is no libnvrtc.so on the library path, or in lib64 of "
               "$CUDA_HOME, $CUDA_PATH or /usr/local/cuda\n",
               stderr);
-        return;
+        return nvrtc;
     }
     if (!nvrtc.architecture) {
         fprintf(stderr, "the card, of compute capability %d.%d, is too old for NVRTC %d.%d\n",
                 card / 10, card % 10, nvrtc.major, nvrtc.minor);
-        return;
+        return nvrtc;
     }
     load_builtins(&nvrtc);
 
     char headers[PATH_MAX];
     char own[3][PATH_MAX + 16];
-    const char *options[UST_MAX_SOURCE_OPTIONS + COUNT_OF(own) + 1];
+    const char *options[UST_MAX_SOURCE_OPTIONS + COUNT_OF(own) + 2];
     int count = (int)compilation->option_count;
     memcpy(options, compilation->options, compilation->option_count * sizeof(char *));
     if (!has_option(compilation, "-arch", "--gpu-architecture")) {
@@ -200,7 +237,8 @@ static void compile(const struct compilation *compilation, bool to_ptx) {
                  nvrtc.architecture == card && !to_ptx ? "sm" : "compute", nvrtc.architecture);
         options[count++] = own[0];
     }
-    if (find_headers(&nvrtc, headers, sizeof headers)) {
+    if (find_in_toolkit(&nvrtc, "include/cuda_fp16.h", headers)) {
+        *strrchr(headers, '/') = '\0';
         snprintf(own[1], sizeof own[1], "-I%s", headers);
         snprintf(own[2], sizeof own[2], "-I%s/cccl", headers);
         options[count++] = own[1];
@@ -209,24 +247,20 @@ static void compile(const struct compilation *compilation, bool to_ptx) {
     if (to_ptx && !has_option(compilation, "-lineinfo", "--generate-line-info") &&
         !has_option(compilation, "-G", "--device-debug"))
         options[count++] = "-lineinfo";
-    char *source = read_source(compilation->source_fd);
-    void *program = NULL;
-    bool compiled =
-        source &&
-        !nvrtc.create(&program, source, compilation->name, 1, (const char *[]){cub_for_kernels},
-                      (const char *[]){"cub/cub.cuh"}) &&
-        !nvrtc.compile(program, count, options);
-    free(source);
-    if (program)
-        write_out(program, nvrtc.log, true, STDERR_FILENO);
-    if (compiled && (to_ptx || !write_out(program, nvrtc.cubin, false, compilation->image_fd)))
-        write_out(program, nvrtc.ptx, true, compilation->image_fd);
+    /* Its cache starts the driver, which takes longer than most sources do. */
+    if (nvrtc.major * 100 + nvrtc.minor >= FIRST_WITH_CACHE &&
+        !has_option(compilation, "-no-cache", "--no-cache"))
+        options[count++] = "-no-cache";
+    run(&nvrtc, compilation, to_ptx, options, count);
+    return nvrtc;
 }
 
 void cuda_compile(const struct compilation *compilation) {
     compile(compilation, false);
 }
 
-void cuda_compile_ptx(const struct compilation *compilation) {
-    compile(compilation, true);
+char *cuda_compile_ptx(const struct compilation *compilation) {
+    struct nvrtc nvrtc = compile(compilation, true);
+    char path[PATH_MAX];
+    return nvrtc.compile && find_in_toolkit(&nvrtc, "bin/ptxas", path) ? strdup(path) : NULL;
 }

@@ -2,6 +2,7 @@
 #ifndef GPU_BACKEND_CUDA_CONTEXT_H
 #define GPU_BACKEND_CUDA_CONTEXT_H
 
+#include "gpu/backend/appendix.h"
 #include "gpu/backend/backend.h"
 #include "gpu/backend/cuda_driver.h"
 
@@ -17,6 +18,7 @@ struct backend {
 
 struct cuda_module {
     CUmodule loaded;
+    struct cuda_names *names;
     bool may_count_clusters;
     struct guarded_module *guarded; /* or NULL */
 };
@@ -32,8 +34,24 @@ void cuda_module_unload(struct backend *backend, void *module);
 int cuda_kernel_find(struct backend *backend, void *in, const char *name,
                      struct backend_kernel *kernel);
 void cuda_compile(const struct compilation *compilation);
-/* To PTX with line information. */
-void cuda_compile_ptx(const struct compilation *compilation);
+/* To PTX with line information. Returns the path of the toolkit's ptxas, for free(), or NULL. */
+char *cuda_compile_ptx(const struct compilation *compilation);
+
+/* cuda_assemble.c */
+/* Appends the machine code of these texts to the compilation's image, as far as it can. */
+void cuda_assemble(char *ptxas, const char *guarded, const char *original,
+                   const struct compilation *compilation);
+/* Loads that appendix of `image`, or else the text. */
+int cuda_load_assembled(const struct driver *cu, struct bytes image, enum appendix kind,
+                        const char *text, CUmodule *loaded, char *detail);
+
+/* cuda_names.c */
+/* Sets the module's `names`. Returns false without memory. */
+bool cuda_names_keep(struct cuda_module *module, struct bytes image);
+void cuda_names_free(struct cuda_names *names);
+/* `*name` becomes the function's symbol. `*why` is set only if there is none, or several. */
+CUresult cuda_names_find(const struct driver *cu, const struct cuda_module *module,
+                         const char **name, CUfunction *function, const char **why);
 
 /* cuda_guard.c */
 void cuda_guard_kernel(const struct guarded_module *module, const char *name,

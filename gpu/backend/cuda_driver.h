@@ -52,6 +52,7 @@
     X(ModuleGetFunctionCount, 12040)       \
     X(ModuleEnumerateFunctions, 12040)     \
     X(FuncLoad, 12040)                     \
+    X(FuncGetName, 12030)                  \
     X(FuncGetAttribute, 2020)              \
     X(FuncSetAttribute, 9000)              \
     X(FuncGetParamInfo, 12040)             \

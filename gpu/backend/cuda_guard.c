@@ -1,5 +1,5 @@
 /* The `cuda` backend's guarded modules. Their image is the original PTX, a zero, padding to a
- * multiple of 8, and what the rewriter has made of it. */
+ * multiple of 8, what the rewriter has made of it, and any appendices. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,20 +31,25 @@ static size_t image_offset(const char *original) {
 static void make(const struct compilation *given, char why[PTX_REASON_SIZE]) {
     struct compilation compilation = *given;
     compilation.image_fd = given->is_image ? given->source_fd : memfd_empty("ptx");
-    if (!given->is_image)
-        cuda_compile_ptx(&compilation);
+    char *ptxas = given->is_image ? NULL : cuda_compile_ptx(&compilation);
     off_t end = lseek(compilation.image_fd, 0, SEEK_END);
     void *module = end > 0 ? memfd_map(compilation.image_fd, (size_t)end) : NULL;
     size_t size = 0;
     unsigned capability = (unsigned)strtoul(given->capability, NULL, 10);
     char *text = module ? ptx_extract(module, (size_t)end, capability, &size, why) : NULL;
     struct ptx_image *image = text ? ptx_rewrite(text, strlen(text), &size, why) : NULL;
+    struct bytes names =
+        appendix_find((struct bytes){module, image ? (size_t)end : 0}, APPENDIX_NAMES);
     if (image &&
         (pwrite(given->image_fd, text, strlen(text), 0) != (ssize_t)strlen(text) ||
-         pwrite(given->image_fd, image, size, (off_t)image_offset(text)) != (ssize_t)size)) {
+         pwrite(given->image_fd, image, size, (off_t)image_offset(text)) != (ssize_t)size ||
+         !appendix_add(given->image_fd, APPENDIX_NAMES, names))) {
         snprintf(why, PTX_REASON_SIZE, "cannot write the guarded form: %m");
         (void)!ftruncate(given->image_fd, 0);
+    } else if (image && ptxas) {
+        cuda_assemble(ptxas, ptx_image_text(image), text, given);
     }
+    free(ptxas);
     free(image);
     free(text);
 }
@@ -62,6 +67,14 @@ static int load_text(const struct driver *cu, const char *text, CUmodule *loaded
     return cuda_image_load(cu, text, strlen(text), loaded, detail);
 }
 
+static int load_form(const struct driver *cu, const struct guarded_module *module,
+                     enum appendix form, CUmodule *loaded, char *detail) {
+    const char *text =
+        form == APPENDIX_GUARDED_CODE ? ptx_image_text(module->image) : module->bytes;
+    return cuda_load_assembled(cu, (struct bytes){module->bytes, module->size}, form, text, loaded,
+                               detail);
+}
+
 /* Guards take registers. Where that costs a kernel a block size that its original has, the module
  * is loaded again with a limit on them. On failure nothing is loaded. */
 static int keep_block_sizes(const struct driver *cu, const struct guarded_module *module,
@@ -75,7 +88,7 @@ static int keep_block_sizes(const struct driver *cu, const struct guarded_module
         uint32_t threads = largest_block(cu, *loaded, name);
         if (image->kernels[i].refusal || threads >= LARGEST_BLOCK)
             continue;
-        if (!original && (raw = load_text(cu, module->bytes, &original, detail)))
+        if (!original && (raw = load_form(cu, module, APPENDIX_ORIGINAL_CODE, &original, detail)))
             break;
         uint32_t wanted = largest_block(cu, original, name);
         if (wanted <= threads)
@@ -100,8 +113,9 @@ static struct guarded_module *open_image(int fd, size_t size) {
     char *bytes = mmap(NULL, size + 1, PROT_READ, MAP_SHARED, fd, 0);
     if (bytes == MAP_FAILED)
         return NULL;
-    size_t offset = MIN(image_offset(bytes), size);
-    const struct ptx_image *image = ptx_image_open(bytes + offset, size - offset);
+    size_t end = appendix_find((struct bytes){bytes, size}, APPENDIX_NONE).size;
+    size_t offset = MIN(image_offset(bytes), end);
+    const struct ptx_image *image = ptx_image_open(bytes + offset, end - offset);
     struct guarded_module *module =
         image ? malloc(sizeof *module + image->kernel_count * sizeof(struct guard)) : NULL;
     if (!module) {
@@ -125,8 +139,9 @@ static int load(struct backend *backend, int fd, size_t size, void **made, char 
     const struct driver *cu = &backend->cu;
     struct cuda_module *module = calloc(1, sizeof *module);
     struct guarded_module *guarded = module ? open_image(fd, size) : NULL;
-    int raw = guarded ? load_text(cu, ptx_image_text(guarded->image), &module->loaded, detail)
-                      : CUDA_ERROR_OUT_OF_MEMORY;
+    int raw = guarded && cuda_names_keep(module, (struct bytes){guarded->bytes, size})
+                  ? load_form(cu, guarded, APPENDIX_GUARDED_CODE, &module->loaded, detail)
+                  : CUDA_ERROR_OUT_OF_MEMORY;
     if (!raw)
         raw = keep_block_sizes(cu, guarded, &module->loaded, detail);
     if (guarded && cuda_status_of(raw) == UST_E_BAD_MODULE) {
@@ -138,6 +153,7 @@ static int load(struct backend *backend, int fd, size_t size, void **made, char 
     }
     if (raw) {
         cuda_guard_free(guarded);
+        cuda_names_free(module ? module->names : NULL);
         free(module);
         return raw;
     }

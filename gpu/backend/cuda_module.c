@@ -71,8 +71,11 @@ int cuda_module_load(struct backend *backend, int fd, size_t size, void **made, 
         free(module);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
-    int result = cuda_image_load(&backend->cu, image, size, &module->loaded, detail);
+    int result = cuda_names_keep(module, (struct bytes){image, size})
+                     ? cuda_image_load(&backend->cu, image, size, &module->loaded, detail)
+                     : CUDA_ERROR_OUT_OF_MEMORY;
     if (result) {
+        cuda_names_free(module->names);
         free(module);
     } else {
         module->may_count_clusters = may_count_clusters(fd, image, size);
@@ -85,6 +88,7 @@ int cuda_module_load(struct backend *backend, int fd, size_t size, void **made, 
 void cuda_module_unload(struct backend *backend, void *module) {
     backend->cu.ModuleUnload(((struct cuda_module *)module)->loaded);
     cuda_guard_free(((struct cuda_module *)module)->guarded);
+    cuda_names_free(((struct cuda_module *)module)->names);
     free(module);
 }
 
@@ -100,7 +104,7 @@ int cuda_kernel_find(struct backend *backend, void *in, const char *name,
     const struct driver *cu = &backend->cu;
     const struct cuda_module *module = in;
     CUfunction function = NULL;
-    CUresult result = cu->ModuleGetFunction(&function, module->loaded, name);
+    CUresult result = cuda_names_find(cu, module, &name, &function, &kernel->refusal);
     if (result || (result = cu->FuncLoad(function)))
         return (int)result;
 #define ITS(which) function_attribute(backend, function, CU_FUNC_ATTRIBUTE_##which)

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -14,6 +15,7 @@
 #include "base/compiler.h"
 #include "gpu/backend/host_context.h"
 #include "gpu/backend/host_hooks.h"
+#include "gpu/backend/image.h"
 #include "host_guard_flags.h"
 
 enum { PLACE_SIZE = PATH_MAX + 32 };
@@ -45,7 +47,11 @@ static void compile(const struct compilation *compilation, char *hooks) {
     for (const char *at = compilation->name; *at; at++)
         dprintf(source, "\\%03o", (unsigned char)*at);
     dprintf(source, "\"\n");
-    sendfile(source, compilation->source_fd, &(off_t){0}, UST_MAX_SOURCE);
+    char *text = bytes_of_file(compilation->source_fd).data;
+    if (!text)
+        return;
+    dprintf(source, "%s", text);
+    free(text);
 
     char headers[PLACE_SIZE];
     find_beside("headers", headers);

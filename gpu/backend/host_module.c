@@ -54,17 +54,33 @@ void host_module_unload(struct backend *backend, void *module) {
     free(own);
 }
 
+/* C has no namespaces or templates, so ns::gemm<float, 128> stands for ns_gemm_float_128. */
+static void spell_in_c(const char *name, char into[UST_MAX_KERNEL_NAME + 1]) {
+    static const char separators[] = ":<>, ";
+    char *to = into;
+    while (*(name += strspn(name, separators))) {
+        size_t length = strcspn(name, separators);
+        if (to > into)
+            *to++ = '_';
+        to = mempcpy(to, name, length);
+        name += length;
+    }
+    *to = '\0';
+}
+
 int host_kernel_find(struct backend *backend, void *module, const char *name,
                      struct backend_kernel *kernel) {
     (void)backend;
     const struct host_module *own = module;
-    ust_host_kernel *found = library_find(own->library, "ust_host_kernel_", name);
+    char symbol[UST_MAX_KERNEL_NAME + 1];
+    spell_in_c(name, symbol);
+    ust_host_kernel *found = library_find(own->library, "ust_host_kernel_", symbol);
     if (!found)
         return ENOENT;
     *kernel = (struct backend_kernel){
         .function = found, .max_threads = MAX_THREADS, .max_shared = MAX_SHARED};
     kernel_set_sizes(kernel, found->sizes);
-    if (own->hooks && library_find(own->library, "ust_host_guardable_", name))
+    if (own->hooks && library_find(own->library, "ust_host_guardable_", symbol))
         kernel->guard = own;
     else if (own->image.data)
         kernel->refusal = "its file was not built with the flags of understudy-guard";

@@ -3,7 +3,9 @@
 
 #include <elf.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define FATBIN_MAGIC 0xba55ed50U
 
@@ -15,6 +17,15 @@ struct fatbin_header {
 
 static bool beyond(uint64_t offset, uint64_t length, size_t size) {
     return offset > size || length > size - offset;
+}
+
+struct bytes bytes_of_file(int fd) {
+    off_t size = lseek(fd, 0, SEEK_END);
+    char *data = size < 0 ? NULL : calloc(1, (size_t)size + 1);
+    if (data && pread(fd, data, (size_t)size, 0) == size)
+        return (struct bytes){data, (size_t)size};
+    free(data);
+    return (struct bytes){0};
 }
 
 bool image_is_elf(const void *image, size_t size) {

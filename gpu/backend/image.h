@@ -29,6 +29,9 @@ static inline const char *bytes_text(struct bytes bytes, uint64_t offset) {
                : "";
 }
 
+/* A copy with a zero behind it, for free(). Its `data` is NULL on failure. */
+struct bytes bytes_of_file(int fd);
+
 bool image_is_elf(const void *image, size_t size);
 /* Where its entries begin, or 0 if it is no fatbin. */
 size_t image_fatbin_entries(const void *image, size_t size);

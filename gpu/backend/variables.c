@@ -146,7 +146,8 @@ enum variables variables_of(int fd, size_t size) {
     if (image_is_elf(image.data, size))
         found = in_elf(image);
     else
-        found = entries ? in_fatbin(image, entries) : in_ptx(image.data, image.data + size);
+        found = entries ? in_fatbin(image, entries)
+                        : in_ptx(image.data, image.data + strnlen(image.data, size));
     munmap(image.data, size);
     return found;
 }

@@ -7,6 +7,7 @@
 
 #include "base/descriptor.h"
 #include "base/fd.h"
+#include "base/hash.h"
 #include "gpu/ipc/compiler_log.h"
 
 /* Compilers skip it in a file, but not in a string or behind a #line. */
@@ -22,8 +23,11 @@ struct compiler_run {
     bool guards;
     unsigned guarding;
     struct compiler_log log;
-    size_t words_size;
-    /* Room for the first arguments, and then the name and the options, each with its zero. */
+    bool is_self_contained;
+    uint64_t hash;
+    size_t words_size, input_size;
+    /* Room for the first arguments; the name and the options, each with its zero; and for a source,
+     * its text and its kernels' names, likewise. */
     char words[];
 };
 
@@ -33,8 +37,8 @@ static const char *word_at(const ust_source *source, size_t index) {
     return source->options ? source->options[index - 1] : NULL;
 }
 
-static ust_status create(struct heap *heap, const ust_source *source, const void *input,
-                         size_t length, struct compiler_run **made) {
+static ust_status create(struct heap *heap, const ust_source *source, size_t input_size,
+                         struct compiler_run **made) {
     size_t count = 0;
     size_t size = 0;
     for (const char *word; (word = word_at(source, count)); count++) {
@@ -43,20 +47,66 @@ static ust_status create(struct heap *heap, const ust_source *source, const void
                                        "of them or the name has 4096 bytes");
         size += strlen(word) + 1;
     }
-    int text_fd = memfd_of_bytes("understudy-source", input, length);
-    if (text_fd < 0)
-        return memfd_refusal();
-    struct compiler_run *run = heap_alloc(heap, sizeof *run + FIRST_WORDS_SIZE + size);
-    if (!run) {
-        close(text_fd);
+    struct compiler_run *run = heap_alloc(heap, sizeof *run + FIRST_WORDS_SIZE + size + input_size);
+    if (!run)
         return UST_E_NO_MEMORY;
-    }
-    *run = (struct compiler_run){
-        .heap = heap, .text_fd = text_fd, .image_fd = -1, .log_fd = -1, .words_size = size};
+    *run = (struct compiler_run){.heap = heap,
+                                 .text_fd = -1,
+                                 .image_fd = -1,
+                                 .log_fd = -1,
+                                 .words_size = size,
+                                 .input_size = input_size};
     char *cursor = run->words + FIRST_WORDS_SIZE;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        run->hash = hash_text(run->hash, word_at(source, i));
         cursor = stpcpy(cursor, word_at(source, i)) + 1;
+    }
     *made = run;
+    return UST_OK;
+}
+
+static ust_status set_input(struct compiler_run **run, const void *input, size_t size) {
+    if (((*run)->text_fd = memfd_of_bytes("understudy-source", input, size)) >= 0)
+        return UST_OK;
+    ust_status status = memfd_refusal();
+    compilation_destroy(*run);
+    *run = NULL;
+    return status;
+}
+
+/* This and the next may say yes in vain. */
+static bool names_a_file(const char *option) {
+    static const char *const marks[] = {"-I", "-i", "--i", "-L", "-B", "-W", "-X", "-pre", "--pre"};
+    for (size_t i = 0; i < COUNT_OF(marks); i++)
+        if (strncmp(option, marks[i], strlen(marks[i])) == 0)
+            return option[1] != 'W' || strchr(option, ',');
+    return *option != '-' || strchr(option, '/') || strstr(option, "pch");
+}
+
+/* Other than by <name>, which is on the compiler's own path. */
+static bool includes_a_file(const char *text) {
+    for (const char *at = text; (at = strstr(at, "include"));) {
+        const char *before = at;
+        while (before > text && strchr(" \t", before[-1]))
+            before--;
+        at += strlen("include");
+        at += strspn(at, " \t");
+        if (before > text && strchr("#_\n", before[-1]) && (*at != '<' || strchr("/.", at[1])))
+            return true;
+    }
+    return strstr(text, "#embed") || strstr(text, ".incbin");
+}
+
+static ust_status measure_kernels(const char *const *kernels, size_t *size) {
+    for (size_t i = 0; kernels && kernels[i]; i++) {
+        size_t length = strnlen(kernels[i], UST_MAX_KERNEL_NAME + 1);
+        if (!length)
+            return refuse(UST_E_INVALID, "a name in `kernels` is empty");
+        if (i == UST_MAX_SOURCE_KERNELS || length > UST_MAX_KERNEL_NAME)
+            return refuse(UST_E_LIMIT, "there are more than UST_MAX_SOURCE_KERNELS kernels, or a "
+                                       "name is longer than UST_MAX_KERNEL_NAME");
+        *size += length + 1;
+    }
     return UST_OK;
 }
 
@@ -67,15 +117,31 @@ ust_status compilation_create(struct heap *heap, const ust_source *source,
         return refuse(UST_E_LIMIT, "the text is longer than UST_MAX_SOURCE");
     size_t mark = strlen(BYTE_ORDER_MARK);
     size_t skipped = strncmp(source->text, BYTE_ORDER_MARK, mark) == 0 ? mark : 0;
-    return create(heap, source, source->text + skipped, length - skipped, made);
+    size_t size = length - skipped + 1;
+    ust_status status = measure_kernels(source->kernels, &size);
+    if (status || (status = create(heap, source, size, made)))
+        return status;
+    struct compiler_run *run = *made;
+    char *input = run->words + FIRST_WORDS_SIZE + run->words_size;
+    char *cursor = stpcpy(input, source->text + skipped);
+    run->hash = hash_text(run->hash, input);
+    for (size_t i = 0; source->kernels && source->kernels[i]; i++) {
+        run->hash = hash_text(run->hash, source->kernels[i]);
+        cursor = stpcpy(cursor + 1, source->kernels[i]);
+    }
+    run->is_self_contained = !includes_a_file(input);
+    for (size_t i = 0; source->options && source->options[i]; i++)
+        run->is_self_contained &= !names_a_file(source->options[i]);
+    return set_input(made, input, size - 1);
 }
 
 ust_status compilation_of_image(struct heap *heap, const void *image, size_t size,
                                 struct compiler_run **made) {
-    ust_status status = create(heap, &(ust_source){.name = ""}, image, size, made);
-    if (!status)
-        (*made)->guarding = GUARDING_IMAGE;
-    return status;
+    ust_status status = create(heap, &(ust_source){.name = ""}, 0, made);
+    if (status)
+        return status;
+    (*made)->guarding = GUARDING_IMAGE;
+    return set_input(made, image, size);
 }
 
 void compilation_guard(struct compiler_run *run, bool keeps_plain) {
@@ -85,6 +151,30 @@ void compilation_guard(struct compiler_run *run, bool keeps_plain) {
 
 const char *compilation_name(const struct compiler_run *run) {
     return run->words + FIRST_WORDS_SIZE;
+}
+
+bool compilation_has_source(const struct compiler_run *run) {
+    return run->input_size;
+}
+
+bool compilation_is_self_contained(const struct compiler_run *run) {
+    return run->is_self_contained;
+}
+
+uint64_t compilation_hash(const struct compiler_run *run) {
+    return run->hash;
+}
+
+bool compilation_is_same(const struct compiler_run *one, const struct compiler_run *other) {
+    return one->hash == other->hash && one->guards == other->guards &&
+           one->guarding == other->guarding && one->words_size == other->words_size &&
+           one->input_size == other->input_size &&
+           memcmp(compilation_name(one), compilation_name(other),
+                  one->words_size + one->input_size) == 0;
+}
+
+size_t compilation_size(const struct compiler_run *run) {
+    return sizeof *run + FIRST_WORDS_SIZE + run->words_size + run->input_size;
 }
 
 static int write_words(struct compiler_run *run, const ust_device_info *device) {
@@ -122,8 +212,12 @@ ust_status compilation_start(struct compiler_run *run, struct spawner *spawner,
     run->spawner = spawner;
     run->pid = MAX(answer, 0);
     *log = run->log_fd = ends[0];
+    if (run->pid)
+        return UST_OK;
+    fd_close(&run->image_fd);
+    fd_close(&run->log_fd);
     errno = -answer;
-    return run->pid ? UST_OK : explain(why, UST_E_OS, "cannot start the compiler: %m");
+    return explain(why, UST_E_OS, "cannot start the compiler: %m");
 }
 
 bool compilation_poll(struct compiler_run *run) {
@@ -169,11 +263,16 @@ const char *compilation_log(const struct compiler_run *run) {
     return compiler_log_text(&run->log);
 }
 
-void compilation_destroy(struct compiler_run *run) {
+void compilation_end(struct compiler_run *run) {
     if (run->pid)
         spawner_tell(run->spawner, (struct spawner_order){.kind = SPAWNER_KILL, .pid = run->pid});
+    run->pid = 0;
     fd_close(&run->text_fd);
     fd_close(&run->image_fd);
     fd_close(&run->log_fd);
+}
+
+void compilation_destroy(struct compiler_run *run) {
+    compilation_end(run);
     heap_free(run->heap, run);
 }

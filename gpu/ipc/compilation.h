@@ -18,7 +18,16 @@ ust_status compilation_of_image(struct heap *heap, const void *image, size_t siz
 /* Has the result be a bundle, with the plain form too if that is to run first. */
 void compilation_guard(struct compiler_run *run, bool keeps_plain);
 const char *compilation_name(const struct compiler_run *run);
-/* Blocks for as long as a fork takes. `*log` is the descriptor to watch, and stays the run's. */
+/* And not an image. Only such runs can be compared. */
+bool compilation_has_source(const struct compiler_run *run);
+/* Whether the source names no file but the compiler's own headers, so that its result lasts. */
+bool compilation_is_self_contained(const struct compiler_run *run);
+uint64_t compilation_hash(const struct compiler_run *run);
+bool compilation_is_same(const struct compiler_run *one, const struct compiler_run *other);
+/* The bytes that it takes of the heap. */
+size_t compilation_size(const struct compiler_run *run);
+/* Blocks for as long as a fork takes. `*log` is the descriptor to watch, and stays the run's. One
+ * that fails may be tried again. */
 ust_status compilation_start(struct compiler_run *run, struct spawner *spawner,
                              const ust_device_info *device, int *log, char *why);
 /* Reads some of the log, and returns whether the compiler has ended. Never blocks. */
@@ -28,7 +37,10 @@ ust_status compilation_take_image(struct compiler_run *run, int *image, size_t *
 /* For UST_E_COMPILE, whose `why` has its first line. It fits DETAIL_SIZE, if need be by leaving out
  * the warnings. */
 const char *compilation_log(const struct compiler_run *run);
-/* Kills a compiler that still runs, and does not wait for it. Stop watching the log first. */
+/* Kills a compiler that still runs, without waiting for it, and closes the descriptors. Stop
+ * watching the log first. */
+void compilation_end(struct compiler_run *run);
+/* Ends it too. */
 void compilation_destroy(struct compiler_run *run);
 
 #endif

@@ -90,6 +90,9 @@ static int find_forms(struct server *server, const struct object *module, struct
                    : refuse_with(response, UST_E_NOT_FOUND);
     const struct backend_ops *ops = server->ops;
     int raw = ops->kernel_find(server->backend, module->handle, kernel->name, kernel->handle);
+    const char *why = ((const struct backend_kernel *)kernel->handle)->refusal;
+    if (raw && why)
+        snprintf(response->detail, sizeof response->detail, "%s", why);
     return raw || !module->guarded
                ? raw
                : ops->kernel_find(server->backend, module->guarded, kernel->name, kernel->guarded);

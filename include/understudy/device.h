@@ -274,6 +274,7 @@ UST_API ust_status ust_module_load_image(ust_device *device, const ust_image *im
 
 #define UST_MAX_SOURCE ((size_t)1 << 26)
 #define UST_MAX_SOURCE_OPTIONS 64 /* of under 4096 bytes each, as is the name */
+#define UST_MAX_SOURCE_KERNELS 4096
 
 typedef struct ust_source {
     size_t struct_size;
@@ -283,6 +284,9 @@ typedef struct ust_source {
     ust_duration deadline;      /* for the compiler; default 5 minutes; may be UST_FOREVER */
     ust_guard guard;
     uint32_t guard_required; /* a flag, as the device's, which holds too */
+    /* Template instances to make, such as "gemm<float, 128>"; NULL ends them. ust_kernel_find then
+     * knows each by the same words. Ignored on `host`. */
+    const char *const *kernels;
 } ust_source;
 #define UST_SOURCE(...) UST_REF(ust_source, __VA_ARGS__)
 
@@ -296,7 +300,10 @@ UST_API ust_status ust_module_compile(ust_device *device, const ust_source *sour
  * compilation that has not finished ends with UST_E_CANCELLED. */
 UST_API ust_status ust_module_free(ust_device *device, ust_module module);
 
-/* A handle whose kernel could not be found is freed once 256 more lookups have failed. */
+/* `name` is a symbol, or a C++ name such as "ns::scale", "gemm<float, 128>" or, among overloads,
+ * "scale(float*, int)". If none or several fit, the completion has UST_E_NOT_FOUND, and its
+ * `detail` lists the candidates. On `host` the first two stand for ns_scale and gemm_float_128. A
+ * handle whose kernel could not be found is freed once 256 more lookups have failed. */
 UST_API ust_status ust_kernel_find(ust_device *device, ust_module module, const char *name,
                                    ust_address address, ust_kernel *kernel);
 

@@ -64,12 +64,16 @@ static ust_source *copy_source(const ust_device_pool *pool, const ust_source *gi
     size_t text = room_for(given->text, UST_MAX_SOURCE + 1) + room_for(given->name, WORD_LIMIT);
     while (given->options && count <= UST_MAX_SOURCE_OPTIONS && given->options[count])
         text += room_for(given->options[count++], WORD_LIMIT);
+    size_t kernels = 0;
+    while (given->kernels && kernels <= UST_MAX_SOURCE_KERNELS && given->kernels[kernels])
+        text += room_for(given->kernels[kernels++], WORD_LIMIT);
+    size_t pointers = count + 1 + kernels + 1;
     ust_source *copy =
-        heap_alloc(&pool->system->heap, sizeof *copy + (count + 1) * sizeof(char *) + text);
+        heap_alloc(&pool->system->heap, sizeof *copy + pointers * sizeof(char *) + text);
     if (!copy)
         return NULL;
     const char **options = (const char **)(copy + 1);
-    char *cursor = (char *)(options + count + 1);
+    char *cursor = (char *)(options + pointers);
     *copy = *given;
     copy->struct_size = sizeof *copy;
     copy->text = put_text(&cursor, given->text, UST_MAX_SOURCE + 1);
@@ -78,6 +82,11 @@ static ust_source *copy_source(const ust_device_pool *pool, const ust_source *gi
     for (size_t i = 0; i < count; i++)
         options[i] = put_text(&cursor, given->options[i], WORD_LIMIT);
     options[count] = NULL;
+    const char **names = options + count + 1;
+    copy->kernels = names;
+    for (size_t i = 0; i < kernels; i++)
+        names[i] = put_text(&cursor, given->kernels[i], WORD_LIMIT);
+    names[kernels] = NULL;
     return copy;
 }
 

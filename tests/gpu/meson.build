@@ -93,7 +93,7 @@ gpu_tests = executable('test-gpu',
   'rig/offence.c', guard_test_sources,
   'leftovers.c', 'own_actors.c', 'submitters.c',
   'interleavings.c', 'stalled_log.c', 'stubs.c',
-  'modules.c', have_cuda ? 'mock/cards.c' : [],
+  'modules.c', '../../base/machine.c', have_cuda ? 'mock/cards.c' : [],
   include_directories: private_headers, dependencies: [understudy_dep, test_props_dep, cuda_headers])
 # Under a sanitizer, even skipping the card's suite takes half a minute.
 card_suites = get_option('b_sanitize') == 'none' ? ['cuda'] : []
@@ -116,7 +116,8 @@ endif
 
 # It calls what the shared library hides.
 test('gpu-internals',
-  executable('test-internals', 'pause.c', 'structures.c', dependencies: [internals_dep, test_props_dep]),
+  executable('test-internals', 'names.c', 'pause.c', 'structures.c',
+    dependencies: [internals_dep, test_props_dep]),
   args: criterion_args, timeout: test_timeout)
 
 watch_tests = executable('test-watch', watch_test_sources,

@@ -84,6 +84,46 @@ DEVICE_TEST(the_log_of_a_failover_names_the_modules_with_variables) {
     expect_number(logged("plain.c"), 0);
 }
 
+/* ---- Names ---- */
+
+DEVICE_TEST(kernels_are_found_by_their_cpp_names_guarded_or_not_and_after_a_failover) {
+    const char *text = backend == UST_BACKEND_HOST
+                           ? "#include <understudy/host_kernel.h>\n"
+                             "UST_HOST_KERNEL(ns_one, 8) { *UST_HOST_ARG(int *, 0) = 1; }\n"
+                             "UST_HOST_KERNEL(put_int_128, 8) { *UST_HOST_ARG(int *, 0) = 128; }"
+                           : "namespace ns { __global__ void one(int *to) { *to = 1; } }\n"
+                             "template <class T, int N> __global__ void put(T *to) { *to = N; }";
+    const char *kernels[] = {"put<int, 128>", NULL};
+    OPEN();
+    for (ust_guard guard = UST_GUARD_OFF; guard <= UST_GUARD_ALWAYS; guard++) {
+        assert_ok(ust_module_compile(device,
+                                     UST_SOURCE(.text = text, .kernels = kernels, .guard = guard,
+                                                .guard_required = guard == UST_GUARD_ALWAYS),
+                                     UST_NOWHERE, &module));
+        expect_number(ask("ns::one"), 1);
+        expect_number(ask("put<int, 128>"), 128);
+        fail_over();
+        expect_number(ask("put<int, 128>"), 128);
+        expect_number(ask("put<int,128>"), 128);
+    }
+}
+
+CUDA_TEST(a_cpp_name_finds_a_kernel_in_each_kind_of_image_or_lists_the_candidates) {
+    static const char *const files[] = {"global.ptx", "global.cubin", "global.fatbin",
+                                        "global.compressed"};
+    OPEN();
+    for (size_t i = 0; i < sizeof files / sizeof *files; i++) {
+        load(files[i]);
+        if (await(latest_tag())->status == UST_E_BAD_MODULE && i == 1)
+            continue; /* it is for another card */
+        expect_number(ask("ns::put<unsigned int, 7>"), 7);
+        ust_kernel kernel;
+        assert_ok(ust_kernel_find(device, module, "put", fresh_address(), &kernel));
+        expect_words(assert_result(latest_tag(), UST_FAILED, UST_E_NOT_FOUND)->detail,
+                     "ns::put<unsigned int, 7>(unsigned int*)");
+    }
+}
+
 /* ---- Output ---- */
 
 DEVICE_TEST(what_a_kernel_prints_outlasts_a_fault_and_a_shutdown) {

@@ -16,12 +16,12 @@ PATH = [folder for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":")
         if folder and not glob.glob(folder + "/libnvrtc*")]
 
 
-def compile_for(capability, *options, text=SOURCE, launcher=()):
+def compile_for(capability, *options, text=SOURCE, launcher=(), mode="--compile"):
     with tempfile.TemporaryFile() as source, tempfile.NamedTemporaryFile() as image:
         source.write(text)
         source.flush()
         run = subprocess.run(
-            ["sh", "-c", 'exec "$@" 3>"$0"', image.name, *launcher, WORKER, "--compile", "cuda",
+            ["sh", "-c", 'exec "$@" 3>"$0"', image.name, *launcher, WORKER, mode, "cuda",
              capability, "put.cu", *options], stdin=source, capture_output=True, text=True, check=True)
         return image.read(), run.stderr
 
@@ -82,6 +82,22 @@ class Nvrtc(unittest.TestCase):
     def test_the_users_architecture_is_kept(self):
         image, _ = compile_for("90", "-DVALUE=7", "-arch=compute_80")
         self.assertIn(b".target sm_80", image)
+
+    def test_the_driver_is_not_started(self):
+        _, log = compile_for("90", "-DVALUE=7", launcher=["env", "LD_DEBUG=files"])
+        self.assertRegex(log, r"file=libnvrtc.so")
+        self.assertNotRegex(log, r"file=libcuda\.so.*loaded by .*libnvrtc")
+
+    def test_a_name_that_is_no_kernel_is_an_error(self):
+        image, log = compile_for("90", "-DVALUE=7", text=SOURCE + b"\0put\0absent<1>")
+        self.assertEqual(image, b"")
+        self.assertIn("absent", log)
+
+    def test_a_guarded_source_gets_machine_code_and_so_does_an_original_that_is_needed(self):
+        bounded = SOURCE.replace(b"void", b"void __launch_bounds__(64)")
+        for text, options, cubins in [(SOURCE, [], 1), (bounded, ["-arch=sm_90a"], 2)]:
+            image, log = compile_for("90", "-DVALUE=7", *options, text=text, mode="--guard=0")
+            self.assertEqual((image.count(b"\x7fELF"), log), (cubins, ""))
 
     def test_an_error_gives_a_log_and_no_image(self):
         image, log = compile_for("90")

@@ -27,6 +27,7 @@ struct mock_card {
     _Atomic int holder, contexts_refused; /* in exclusive-process mode */
     _Atomic int64_t pinned;
     _Atomic int modules;
+    _Atomic int texts_loaded;   /* images that were PTX */
     _Atomic int wrong_clusters; /* nodes that were patched to a kernel with other clusters */
     _Atomic int lines_printed;
 };

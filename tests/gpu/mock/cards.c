@@ -361,3 +361,23 @@ MOCK_TEST(a_cubin_is_never_passed_off_as_guarded) {
     expect_words(about.why_not, "cubin");
     assert_done(launch_largest_block());
 }
+
+MOCK_TEST(a_template_instance_is_found_in_every_worker_and_guarded_with_no_ptx_to_compile) {
+    static const char text[] = "namespace ns { template <class T, int N> __global__ void nothing() "
+                               "{ __shared__ volatile T s[N]; s[threadIdx.x] = 1; } }\n"
+                               "typedef float real;";
+    const char *kernels[] = {"ns::nothing<real, 2 * 64>", NULL};
+    OPEN();
+    for (ust_guard guard = UST_GUARD_OFF; guard <= UST_GUARD_ALWAYS; guard++) {
+        assert_ok(ust_module_compile(device,
+                                     UST_SOURCE(.text = text, .kernels = kernels, .guard = guard),
+                                     UST_NOWHERE, &module));
+        ust_kernel found[] = {find_kernel(kernels[0]), find_kernel("ns::nothing<float, 128>")};
+        fail_over();
+        for (size_t i = 0; i < COUNT_OF(found); i++) {
+            expect_number(guards_of(found[i]).guarded, guard == UST_GUARD_ALWAYS);
+            RUN(UST_LAUNCH(.kernel = found[i], .grid = {MOCK_CLUSTER}, .block = {1}));
+        }
+    }
+    expect_number(card->texts_loaded, 0);
+}

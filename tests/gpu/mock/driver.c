@@ -2,6 +2,7 @@
  * Every image loads as the tests' kernels.so. It has the real driver's awkward habits: some calls
  * wait for all streams, functions load lazily, nodes keep their clusters, and printing is late. */
 #include <dlfcn.h>
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -25,6 +26,7 @@ static const char *const kernel_names[] = {"nothing", "play", "echo"};
 
 struct CUfunc_st {
     struct backend_kernel kernel;
+    char symbol[128];
     bool loaded, is_nothing;
     bool is_guarded, lacks_registers; /* a guarded one has a last parameter, which it ignores */
 };
@@ -193,12 +195,30 @@ static int open_kernels(void) {
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
+static size_t size_of_image(const char *image) {
+    Elf64_Ehdr header;
+    if (strncmp(image, ELFMAG, SELFMAG) != 0)
+        return strlen(image);
+    memcpy(&header, image, sizeof header);
+    return header.e_shoff;
+}
+
+/* The image's first mangled symbol that has the name, or else the name. */
+static void find_symbol(const char *image, const char *name, CUfunction function) {
+    const char *end = image + size_of_image(image);
+    for (const char *at = image; (at = memmem(at, (size_t)(end - at), "_Z", 2)); at++)
+        if (sscanf(at, "%127[A-Za-z0-9_]", function->symbol) == 1 && strstr(function->symbol, name))
+            return;
+    snprintf(function->symbol, sizeof function->symbol, "%s", name);
+}
+
 static CUresult ModuleLoadDataEx(CUmodule *made, const void *image, unsigned count,
                                  CUjit_option *options, void **values) {
     stall();
     if (card->load_error)
         return (CUresult)card->load_error;
-    bool is_guarded = strstr(image, "ust$");
+    bool is_guarded = memmem(image, size_of_image(image), "ust$", 4);
+    card->texts_loaded += strncmp(image, ".version", 8) == 0 || strncmp(image, "//", 2) == 0;
     if (is_guarded && card->refuses_guards) {
         snprintf(values[0], DETAIL_SIZE, "unsupported .version\n");
         return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
@@ -211,6 +231,7 @@ static CUresult ModuleLoadDataEx(CUmodule *made, const void *image, unsigned cou
     close(fd);
     for (size_t i = 0; i < COUNT_OF(kernel_names); i++) {
         ops->kernel_find(host, module->library, kernel_names[i], &module->functions[i].kernel);
+        find_symbol(image, kernel_names[i], &module->functions[i]);
         module->functions[i].is_guarded = is_guarded;
         module->functions[i].lacks_registers =
             is_guarded && card->guards_take_registers && !strstr(image, ".maxnreg  64");
@@ -242,10 +263,15 @@ static CUresult ModuleEnumerateFunctions(CUfunction *functions, unsigned count, 
 static CUresult ModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
     for (size_t i = 0; i < COUNT_OF(kernel_names); i++) {
         *function = &module->functions[i];
-        if (strcmp(name, kernel_names[i]) == 0)
+        if (strcmp(name, (*function)->symbol) == 0)
             return CUDA_SUCCESS;
     }
     return CUDA_ERROR_NOT_FOUND;
+}
+
+static CUresult FuncGetName(const char **name, CUfunction function) {
+    *name = function->symbol;
+    return CUDA_SUCCESS;
 }
 
 static CUresult FuncLoad(CUfunction function) {
@@ -463,6 +489,7 @@ static const struct driver functions = {IS(Init),
                                         IS(ModuleGetFunctionCount),
                                         IS(ModuleEnumerateFunctions),
                                         IS(ModuleGetFunction),
+                                        IS(FuncGetName),
                                         IS(FuncLoad),
                                         IS(FuncGetAttribute),
                                         IS(FuncGetParamInfo),

@@ -65,4 +65,6 @@ NONE(nvrtcGetProgramLogSize);
 NONE(nvrtcGetProgramLog);
 NONE(nvrtcGetCUBINSize);
 NONE(nvrtcGetCUBIN);
+NONE(nvrtcAddNameExpression);
+NONE(nvrtcGetLoweredName);
 // NOLINTEND(readability-non-const-parameter)
