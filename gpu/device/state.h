@@ -78,6 +78,14 @@ struct worker {
     struct loss loss;
 };
 
+/* See compiler.c. */
+struct builds {
+    struct list waiting, running, kept; /* the oldest first */
+    struct hash joinable;               /* by source */
+    uint32_t running_count, most_running;
+    size_t kept_bytes;
+};
+
 struct device_actor {
     struct core *core;
     struct health *health;
@@ -110,9 +118,8 @@ struct device_actor {
     bool has_made;         /* or dropped, something that jobs may be waiting for */
     bool priming_is_fatal; /* with the warm-up hooks of the modules now loaded */
     uint64_t refused_kernels[REFUSED_KERNELS_KEPT], refused_count;
-    struct list sources; /* modules that wait to be compiled, but for the first */
-    ust_ticket compiler_watch;
-    ust_duration compiler_due; /* by device_time */
+    struct list sources; /* modules on their way to `builds` */
+    struct builds builds;
 
     /* Its clock. */
     ust_ticket timer;

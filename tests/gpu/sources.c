@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/machine.h"
 #include "gpu/rig/cue.h"
 
 /* For either compiler. On `host` it spells out what host_kernel.h would, and so needs no path. */
@@ -125,6 +126,85 @@ HOST_TEST(a_compiler_holds_up_nothing_else_and_runs_once_for_every_worker) {
     expect_number(read_word(word), 9);
 }
 
+HOST_TEST(a_compiler_that_waits_holds_up_no_other) {
+    if (machine_cpus() < 2 || machine_memory() >> 30 < 2)
+        cr_skip_test("the machine has room for one compiler");
+    OPEN();
+    struct gate gate = make_gate();
+    uint64_t first = compile(UST_SOURCE(.text = gate.source));
+    int fd = hold_gate(&gate);
+    assert_done(compile(UST_SOURCE(.text = text, OPTIONS("-DVALUE=1"))) + 1);
+    cr_expect_not(has_completed(first));
+    close(fd);
+    assert_done(first);
+    remove_gate(&gate);
+}
+
+static void write_in(const struct gate *gate, const char *name, const char *content) {
+    char path[64];
+    snprintf(path, sizeof path, "%s/%s", gate->folder, name);
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0700);
+    cr_assert_geq(dprintf(fd, "%s", content), 0);
+    close(fd);
+}
+
+/* Its kernel gives VALUE, and then one more each time. */
+static void compile_counter(const char *first_line, const char *option) {
+    char source[256];
+    snprintf(source, sizeof source,
+             "%s\n#include <understudy/host_kernel.h>\nstatic int next = VALUE;\n"
+             "UST_HOST_KERNEL(put, 8) { *UST_HOST_ARG(int *, 0) = next++; }",
+             first_line);
+    compile(UST_SOURCE(.text = source, OPTIONS(option)));
+}
+
+static uint32_t next_of(ust_kernel kernel, ust_buffer word) {
+    RUN(UST_LAUNCH(.kernel = kernel, ONE_THREAD, UST_ARGS(UST_OUT(word))));
+    return read_word(word);
+}
+
+HOST_TEST(a_source_is_compiled_once_unless_its_files_may_have_changed) {
+    struct gate gate = make_gate();
+    char line[4096], runs[64];
+    write_in(&gate, "cc", "#!/bin/sh\necho >>\"$0.runs\"\nPATH=${PATH#*:} exec cc \"$@\"\n");
+    snprintf(line, sizeof line, "%s:%s", gate.folder, getenv("PATH"));
+    setenv("PATH", line, 1);
+    snprintf(runs, sizeof runs, "%s/cc.runs", gate.folder);
+    OPEN();
+    ust_buffer word = make_word(UST_MEMORY_HOST, 0);
+    compile_counter("", "-DVALUE=10");
+    ust_module freed = compiled;
+    ust_kernel kernels[3];
+    for (size_t i = 0; i < 3; i++) {
+        compile_counter("", "-DVALUE=10");
+        kernels[i] = put;
+        if (i == 0)
+            assert_ok(ust_module_free(device, freed));
+        if (i == 1)
+            assert_done(latest_tag()); /* so the last comes after the compiler's end */
+    }
+    for (size_t i = 0; i < 6; i++)
+        expect_number(next_of(kernels[i % 3], word), 10 + i / 3);
+    struct stat file;
+    cr_assert_eq(stat(runs, &file), 0);
+    expect_number(file.st_size, 1);
+    compile_counter("", "-DVALUE=20");
+    expect_number(next_of(put, word), 20);
+
+    char include[96], folder[64];
+    snprintf(include, sizeof include, " # include \"%s/value.h\"", gate.folder);
+    snprintf(folder, sizeof folder, "-I%s", gate.folder);
+    for (uint32_t i = 0; i < 4; i++) {
+        write_in(&gate, "value.h", i % 2 ? "#define VALUE 31" : "#define VALUE 30");
+        compile_counter(i < 2 ? include : "#include <value.h>", i < 2 ? "-O1" : folder);
+        expect_number(next_of(put, word), 30 + i % 2);
+    }
+    int inside = open(gate.folder, O_DIRECTORY | O_CLOEXEC);
+    cr_expect(!unlinkat(inside, "cc", 0) && !unlink(runs) && !unlinkat(inside, "value.h", 0));
+    close(inside);
+    remove_gate(&gate);
+}
+
 HOST_TEST(a_compiler_that_hangs_is_ended_by_its_deadline_or_by_the_devices_end) {
     OPEN(.shutdown_timeout = UST_NONE);
     struct gate gate = make_gate();
@@ -219,5 +299,11 @@ HOST_TEST(a_source_that_is_missing_or_has_too_many_options_is_refused) {
     expect_refusal(
         ust_module_compile(device, UST_SOURCE(.text = text, .options = options), NEVER, &compiled),
         UST_E_LIMIT, "UST_MAX_SOURCE_OPTIONS");
-    assert_done(compile(UST_SOURCE(.text = text, .options = options + 1)));
+    static const char *kernels[UST_MAX_SOURCE_KERNELS + 2];
+    for (size_t i = 0; i <= UST_MAX_SOURCE_KERNELS; i++)
+        kernels[i] = "put";
+    expect_refusal(
+        ust_module_compile(device, UST_SOURCE(.text = text, .kernels = kernels), NEVER, &compiled),
+        UST_E_LIMIT, "UST_MAX_SOURCE_KERNELS");
+    assert_done(compile(UST_SOURCE(.text = text, .options = options + 1, .kernels = kernels + 1)));
 }
