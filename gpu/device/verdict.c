@@ -5,6 +5,7 @@
 #include "gpu/device/warm_up.h"
 #include "gpu/device/workers.h"
 #include "gpu/stream/contain.h"
+#include "gpu/stream/describe.h"
 #include "gpu/stream/doubt.h"
 
 struct inquiry {
@@ -77,7 +78,11 @@ static void convict(const struct inquiry *inquiry, struct job *job) {
                     cause->cause);
     report_verdict(inquiry->device, job, "poison");
     job->blame = UST_BLAME_GUILTY;
-    job_end(job, UST_FAILED, &failure, ANY_STEP);
+    job_end(job, UST_FAILED, &failure,
+            job == inquiry->culprit
+                ? describe_guilty_step(inquiry->worker->lanes.channel, job, failure.status,
+                                       inquiry->worker->loss.crashed)
+                : ANY_STEP);
 }
 
 /* A job that may have run in part. */
@@ -93,7 +98,7 @@ static void judge_running(struct inquiry *inquiry, struct job *job, bool may_rep
                       (inquiry->culprit || loss->blames_hook || loss->blames_thread ||
                        (loss->kind < LOSS_FAULT && !strikes));
     job->blame = is_cleared ? UST_BLAME_INNOCENT : UST_BLAME_UNKNOWN;
-    uint32_t left = may_replay ? attempts_left(job->attempts, core->options.max_attempts) : 0;
+    uint32_t left = may_replay ? attempts_left(job->attempts, job->max_attempts) : 0;
     struct failure doom;
     if (job->origin == JOB_OF_WARM_UP)
         warm_up_strike(device, job, job == inquiry->culprit ? MOST_STRIKES : strikes);

@@ -14,7 +14,7 @@
 #include "gpu/backend/backend.h"
 
 enum {
-    PROTOCOL_REVISION = 14, /* changes with anything in this file */
+    PROTOCOL_REVISION = 20, /* changes with anything in this file */
     PROTOCOL_VERSION = UST_VERSION << 8 | PROTOCOL_REVISION,
     WORKER_SOCKET = 3, /* the descriptor that a worker process inherits */
 
@@ -116,12 +116,17 @@ struct response {
 #define SLOT_SCRATCH (UINT32_MAX - 1)
 #define LANE_PADDING UINT32_MAX /* a record that only fills the end of the ring */
 
+/* Besides the overlap tracker's. The second gives no spans, only the time of the whole job. */
+#define STAMP_OF_TRACE UINT32_MAX
+#define STAMP_OF_JOB (UINT32_MAX - 1)
+
 struct wire_job {
     uint32_t size, lane;
     uint64_t number; /* in its lane, so that an old record is never taken for a new one */
     uint8_t step_count;
     bool fills_sealed : 1; /* nothing else is in flight */
     bool guarded : 1;      /* some launch of it is, so it may get a verdict */
+    bool counts_steps : 1; /* its stream writes `progress` after each */
     uint16_t batch;        /* in a batch's first record, its length; the others follow at once */
     uint32_t timed;        /* likewise: the batch's spans are wanted, with this stamp; or 0 */
     uint64_t scratch_size;
@@ -184,7 +189,8 @@ static inline const struct wire_step *wire_next_step(const struct wire_step *ste
 struct cell {
     _Alignas(CACHE_LINE) _Atomic uint64_t number;
     _Atomic ust_duration claimed_at;
-    uint32_t covers; /* jobs */
+    _Atomic ust_duration card_time; /* of a timed batch, before it is reported; or 0 */
+    uint32_t covers;                /* jobs */
     uint32_t step;
     struct wire_error error;
     char reason[REASON_SIZE];
@@ -233,10 +239,25 @@ struct wire_span {
 /* Which thread has, if no kernel is to blame. A stray one was not started by the worker. */
 enum crashed { CRASHED_NOT, CRASHED_OWN, CRASHED_STRAY };
 
+/* What a lane's stream writes. */
+struct counter {
+    _Alignas(CACHE_LINE) _Atomic uint64_t finished; /* the latest job */
+    _Atomic uint64_t progress;                      /* see progress_of */
+};
+
+static inline uint64_t progress_of(uint64_t number, uint32_t steps_finished) {
+    return number << 16 | steps_finished;
+}
+
+/* As far as the job's stream has said. */
+static inline uint32_t steps_finished(const struct counter *counter, uint64_t number) {
+    uint64_t steps = counter->progress - progress_of(number, 0);
+    return steps <= UINT16_MAX ? (uint32_t)steps : 0;
+}
+
 struct channel {
-    /* Each lane's latest finished job. Its stream writes it. Only this page is shown to the card,
-     * and the verdicts once a module is guarded. */
-    _Alignas(PAGE) struct { _Alignas(CACHE_LINE) _Atomic uint64_t finished; } counters[LANES];
+    /* Only this page is shown to the card, and the verdicts once a module is guarded. */
+    _Alignas(PAGE) struct counter counters[LANES];
     char rest_of_page[LARGEST_PAGE - LANES * CACHE_LINE];
     struct verdict_cell verdicts[LANES][LANE_DEPTH];
 

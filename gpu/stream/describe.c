@@ -60,6 +60,26 @@ static const char *describe_launches(const struct resources *all, const struct j
     return first;
 }
 
+/* A copy or a zero may be slow, but has been checked, and cannot fault. */
+uint32_t describe_guilty_step(const struct channel *channel, const struct job *job,
+                              ust_status status, bool in_operation) {
+    const struct wire_job *wire = job->wire;
+    if (in_operation)
+        return channel->lanes[wire->lane].cells[wire->number % LANE_DEPTH].step;
+    if (wire->counts_steps)
+        return steps_finished(&channel->counters[wire->lane], wire->number);
+    uint32_t guilty = ANY_STEP;
+    const struct wire_step *step = wire_first_step(wire);
+    for (uint32_t i = 0; i < wire->step_count; i++, step = wire_next_step(step)) {
+        if (step->kind != UST_STEP_LAUNCH && status == UST_E_FAULT)
+            continue;
+        if (guilty != ANY_STEP)
+            return ANY_STEP;
+        guilty = i;
+    }
+    return guilty;
+}
+
 void describe_outcome(const struct resources *all, struct job *job, ust_outcome outcome,
                       const struct failure *failure, uint32_t step) {
     ust_completion result = {.outcome = outcome,
@@ -67,6 +87,7 @@ void describe_outcome(const struct resources *all, struct job *job, ust_outcome 
                              .attempts = job->attempts.made,
                              .blame = job->blame,
                              .failed_step = step < job->wire->step_count ? step + 1 : 0,
+                             .card_time = job->card_time,
                              .kernel = job_kernel_name(job)};
     char launches[LAUNCHES_SIZE];
     char detail[sizeof launches + CAUSE_SIZE + 2];

@@ -20,5 +20,9 @@ static inline const struct resource *step_kernel(const struct resources *all,
                                                  const struct wire_step *step) {
     return handle_slot(&all->table, step->kernel)->resource;
 }
+/* Of a job that has cost its context, by a crash `in_operation` or otherwise. ANY_STEP if that is
+ * not known. */
+uint32_t describe_guilty_step(const struct channel *channel, const struct job *job,
+                              ust_status status, bool in_operation);
 
 #endif

@@ -190,7 +190,7 @@ static bool overwrites_its_input(const struct encoder *encoder) {
 
 static ust_coalesce coalescing_of(const ust_job *given) {
     bool can = given->step_count == 1 && given->steps->kind == UST_STEP_LAUNCH &&
-               !given->scratch_size && !given->warm_up && !given->alone &&
+               !given->scratch_size && !given->warm_up && !given->alone && !given->timed &&
                (given->idempotent || given->coalesce == UST_COALESCE_ALWAYS);
     return can ? given->coalesce : UST_COALESCE_NEVER;
 }
@@ -219,6 +219,8 @@ static ust_status encode(struct encoder *encoder, ust_address address) {
         return refuse(UST_E_SUSPECT, DOUBT_WORDS ": set it again, or call ust_buffer_restore");
     job->warm_up = given->warm_up;
     job->alone = given->alone || encoder->fills_sealed;
+    job->timed = given->timed;
+    job->max_attempts = given->max_attempts ? given->max_attempts : core->options.max_attempts;
     job->deadline = option_or(given->deadline, core->options.deadline);
     job->drops_before = given->scratch_size > LARGE_SCRATCH ? encoder->all->drops_begun : 0;
     job->address = address;

@@ -50,7 +50,8 @@ struct job {
     ust_duration deadline;
     struct resource *kernel; /* its first, or NULL */
 
-    bool idempotent, warm_up, alone;
+    uint32_t max_attempts;
+    bool idempotent, warm_up, alone, timed;
     bool starts_afresh; /* a batcher's: what it has as UST_OUT keeps nothing of earlier jobs */
     bool exposes_host;  /* a kernel or an operation of it writes to a host buffer */
     bool leads;     /* it writes what an older one rereads, so it joins no graph but as its first */
@@ -61,6 +62,7 @@ struct job {
     /* Once sent. */
     uint32_t operations; /* its batch's, if it is the first */
     uint64_t ring_end;
+    ust_duration card_time;
     ust_duration stopped_at; /* when its guards were told to stop it, by device_time; or 0 */
     bool was_crowded;        /* until then: another job may have taken its time */
 

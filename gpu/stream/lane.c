@@ -14,7 +14,8 @@
 static uint32_t operations(const struct core *core, struct job *first, bool timed) {
     enum { PER_OPERATION = 8 };
     uint32_t steps = first->wire->step_count;
-    uint32_t count = steps + (timed ? steps + 1 : 0) + (first->wire->scratch_size ? 2 : 0) +
+    uint32_t count = steps * (1U + first->wire->counts_steps) + (timed ? steps + 1 : 0) +
+                     (first->wire->scratch_size ? 2 : 0) +
                      (core->options.notify == UST_NOTIFY_COUNTER ? 1 : 2);
     EACH_USE (use, first)
         if (use->resource->kind == RESOURCE_KERNEL && use->resource->kernel.native)
@@ -31,11 +32,12 @@ static void start_head(struct stream *stream, struct lane *lane, ust_duration no
         stream->wakes |= WAKE_DEVICE;
 }
 
-static uint32_t timing_stamp(const struct streams *streams, const struct lanes *lanes) {
+static uint32_t timing_stamp(const struct streams *streams, const struct lanes *lanes,
+                             const struct job *first) {
     uint32_t stamp = streams->overlap.stamp;
-    if (lanes != streams->active)
-        return 0;
-    return !stamp && system_traces(streams->core->system) ? STAMP_OF_TRACE : stamp;
+    if (lanes == streams->active && (stamp || system_traces(streams->core->system)))
+        return stamp ? stamp : STAMP_OF_TRACE;
+    return first->timed ? STAMP_OF_JOB : 0;
 }
 
 static size_t batch_size(const struct job *job, uint32_t count) {
@@ -96,10 +98,11 @@ bool lane_send(struct stream *stream, struct lanes *lanes, struct job *first, ui
     struct core *core = stream->streams->core;
     struct channel *channel = lanes->channel;
     struct lane *lane = &lanes->at[stream->lane];
-    uint32_t timed = timing_stamp(stream->streams, lanes);
+    uint32_t timed = timing_stamp(stream->streams, lanes, first);
     size_t size = batch_size(first, count);
     size_t to_end = JOB_RING - lane->ring_written % JOB_RING;
     size_t padding = to_end < size ? to_end : 0; /* a batch does not wrap */
+    first->wire->counts_steps = alone && first->kernel && !first->timed;
     first->operations = operations(core, first, timed);
     if (lane->alone || lane->sent - lane->finished + count > LANE_DEPTH ||
         lane->operations + first->operations > LANE_STEPS ||
@@ -223,6 +226,8 @@ static void finish_job(struct stream *stream, struct lanes *lanes, const struct 
             remember(stream->streams->resources, lane, job->wire);
         if (job->wire->timed)
             overlap_expect(&stream->streams->overlap, job->wire);
+        ust_duration card_time = job->timed ? cell->card_time : 0;
+        job->card_time = MAX(card_time, 0);
         job_end(job, UST_DONE, NULL, ANY_STEP);
         return;
     }

@@ -103,7 +103,7 @@ ust_status overlap_track(struct overlap *overlap, const struct heap *heap, bool 
         restart_timeline(timeline, 0);
         overlap->busy[COPY] = overlap->busy[COMPUTE] = overlap->both = 0;
         overlap->expected = overlap->compared = 0;
-        overlap->last_stamp = overlap->last_stamp % (STAMP_OF_TRACE - 1) + 1;
+        overlap->last_stamp = overlap->last_stamp % (STAMP_OF_JOB - 1) + 1;
     }
     overlap->stamp = on ? overlap->last_stamp : 0;
     pthread_mutex_unlock(&overlap->lock);

@@ -7,9 +7,6 @@
 #include "base/heap.h"
 #include "gpu/ipc/protocol.h"
 
-/* For a batch that only a trace wants timed. */
-#define STAMP_OF_TRACE UINT32_MAX
-
 /* A zeroed one is off. */
 struct overlap {
     _Atomic uint32_t stamp; /* what a batch that is sent now is timed with; 0 while it is off */

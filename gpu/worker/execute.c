@@ -91,6 +91,14 @@ static const char *name_of(const struct server *server, const struct wire_step *
     return step->kind == UST_STEP_COPY ? "copy" : "zero";
 }
 
+static int count_steps(const struct execution *run, const struct wire_job *job, uint32_t finished) {
+    const struct server *server = run->server;
+    uint64_t counter = server->counters + job->lane * sizeof(struct counter);
+    return server->ops->write_counter(server->backend, run->stream,
+                                      counter + offsetof(struct counter, progress),
+                                      progress_of(job->number, finished));
+}
+
 static int queue_steps(const struct execution *run, const struct wire_job *job) {
     const struct wire_step *step = wire_first_step(job);
     bool timed = job->timed && job->batch == 1;
@@ -99,18 +107,19 @@ static int queue_steps(const struct execution *run, const struct wire_job *job) 
     for (uint32_t i = 0; i < job->step_count; i++, step = wire_next_step(step)) {
         uint32_t to = job->fills_sealed ? wire_first_arg(step)->slot : SLOT_SCRATCH;
         const struct object *slab = to == SLOT_SCRATCH ? NULL : &run->server->objects[to];
-        int raw = 0;
+        run->cell->step = i;
+        int raw = i && job->counts_steps ? count_steps(run, job, i) : 0;
+        if (raw)
+            return raw;
         range_begin(name_of(run->server, step));
         if (step->kind == UST_STEP_LAUNCH)
             raw = launch_step(run->server, job, step, i, run->scratch, run->cell);
         else
             raw = slab && slab->sealed ? fill_sealed(run, step, slab) : transfer(run, step);
         range_end();
-        if (raw) {
-            run->cell->step = i;
+        if (raw)
             return raw;
-        }
-        if (timed)
+        if (timed && (job->timed != STAMP_OF_JOB || i + 1 == job->step_count))
             stopwatch_lap(run->server, job, step);
     }
     return 0;
@@ -139,6 +148,7 @@ static struct cell *open_cell(const struct server *server, const struct wire_job
                               uint32_t covers) {
     struct cell *cell = cell_of(server, job);
     cell->covers = covers;
+    atomic_store_explicit(&cell->card_time, 0, memory_order_relaxed);
     cell->error.status = UST_OK;
     return cell;
 }

@@ -178,11 +178,12 @@ static void answer(struct server *server, const struct request *request, int fd)
         raw = create(server, request, fd, &made, &response);
     }
     server_describe(server, raw, &response.error);
-    if (request->kind == RESOURCE_KERNEL && response.error.status == UST_E_NOT_FOUND)
+    if (request->kind == RESOURCE_KERNEL && response.error.status == UST_E_NOT_FOUND &&
+        !*response.detail)
         snprintf(response.detail, sizeof response.detail, "%s",
                  response.native ? "the module has no operation of this name"
                                  : "the module has no kernel of this name; is it declared with "
-                                   "extern \"C\" in CUDA, or UST_HOST_KERNEL for the host?");
+                                   "UST_HOST_KERNEL?");
     /* The error may be another stream's fault, and then the request is not to blame. */
     int sticky = raw ? server->ops->query(server->backend, server->allocations) : 0;
     if (sticky || response.error.status == UST_E_FAULT)

@@ -18,6 +18,7 @@ struct stopwatch {
     uint64_t made, read;
     bool has_start;
     ust_duration latest; /* the time of the last tick that could be read */
+    ust_duration began;  /* and that of its job's start, or 0 */
     struct tick ticks[LANE_STEPS];
 };
 
@@ -98,7 +99,13 @@ void stopwatch_read(struct server *server, size_t index) {
         bool has_time = read_time(server, lane, tick, &time);
         tick->span.start = watch->latest;
         tick->span.end = watch->latest = MAX(time, watch->latest);
-        if (has_time && watch->has_start && tick->is_lap) {
+        if (!tick->is_lap)
+            watch->began = has_time ? watch->latest : 0;
+        else if (!finished_tick(lane, watch->read + 1) ||
+                 finished_tick(lane, watch->read + 1)->number != tick->number)
+            server->channel->lanes[index].cells[tick->number % LANE_DEPTH].card_time =
+                has_time && watch->began ? MAX(watch->latest - watch->began, 1) : 0;
+        if (has_time && watch->has_start && tick->is_lap && tick->span.stamp != STAMP_OF_JOB) {
             server->channel->spans[server->spans_written++ % SPAN_RING] = tick->span;
             /* Releases the span to the parent. */
             atomic_store_explicit(&server->channel->spans_written, server->spans_written,

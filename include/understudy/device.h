@@ -93,6 +93,10 @@ typedef struct ust_completion {
     ust_blame blame;
     uint32_t failed_step;   /* counted from 1; 0 if none is known to be the cause */
     const ust_fault *fault; /* NULL unless a guard has ended the job; lasts as the strings do */
+    /* Of a job that is `timed` and done: from the start of its first step to the end of its last,
+     * by the card's clock. 0 if the card could not time it, as when its context was lost just
+     * after. */
+    ust_duration card_time;
 } ust_completion;
 
 /* ---- The device ---- */

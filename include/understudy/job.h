@@ -126,11 +126,14 @@ typedef struct ust_job {
     bool warm_up;
     /* It waits for the running jobs and for older ones that are ready, and no other starts in its
      * context until it ends. So a fault or a missed deadline is known to be its own, even if it is
-     * not idempotent. */
+     * not idempotent. Unless it is `timed`, the step at fault is known too. */
     bool alone;
     ust_coalesce coalesce;
     /* How long it may run, not counting waiting. Default: the device's. May be UST_FOREVER. */
     ust_duration deadline;
+
+    uint32_t max_attempts; /* if it is idempotent; default: the device's */
+    uint32_t timed;        /* a flag: its completion has `card_time`, and it is not coalesced */
 } ust_job;
 #define UST_JOB(...) UST_REF(ust_job, __VA_ARGS__)
 

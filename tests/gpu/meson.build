@@ -57,6 +57,7 @@ endif
 
 # The guards' kernels, as images and as source.
 subdir('guards')
+subdir('jobs')
 foreach name : ['offences.c', 'offences.h', 'habits.c']
   configure_file(input: 'kernels' / name, output: name, copy: true)
 endforeach
@@ -90,7 +91,7 @@ gpu_tests = executable('test-gpu',
   'buffer_pool.c', 'coalescing.c', 'native.c', 'notify.c', 'overlap.c', 'sources.c',
   'opening.c', 'order.c', 'refusals.c', 'scarcity.c', 'standbys.c', 'surroundings.c', 'work.c',
   'rig/belt.c', 'pipeline.c',
-  'rig/offence.c', guard_test_sources,
+  'rig/offence.c', guard_test_sources, job_test_sources,
   'leftovers.c', 'own_actors.c', 'submitters.c',
   'interleavings.c', 'stalled_log.c', 'stubs.c',
   'modules.c', '../../base/machine.c', have_cuda ? 'mock/cards.c' : [],

@@ -32,24 +32,31 @@ ust_arg pointer_to(ust_buffer buffer, size_t offset, ust_access access) {
                              .size = sizeof(uint32_t));
 }
 
-ust_status submit_cue(const struct cue *cue, ust_address address) {
-    struct part part = {cue->lasts, cue->hold, cue->deed, cue->digit};
+ust_step cue_step(const struct cue *cue, uint64_t tag, struct cue_room *room) {
     size_t offset = cue->word * sizeof(uint32_t);
-    ust_arg args[] = {UST_IN(board, .offset = address.tag * sizeof(struct record)), UST_VALUE(part),
-                      pointer_to(cue->from, 0, UST_READ),
-                      cue->staged ? pointer_to(UST_SCRATCH, 0, UST_WRITE)
-                                  : pointer_to(cue->to, offset, cue->lies ? UST_READ : UST_WRITE)};
-    ust_step steps[] = {
-        UST_LAUNCH(.kernel = play_kernel, ONE_THREAD, .args = args, .arg_count = LENGTH(args)),
-        UST_COPY(.to = cue->to, .to_offset = offset, .from = UST_SCRATCH,
-                 .size = sizeof(uint32_t))};
-    return ust_submit(device, streams[cue->stream],
-                      UST_JOB(.steps = steps, .step_count = cue->staged ? 2 : 1,
-                              .scratch_size = cue->staged ? sizeof(uint32_t) : 0,
-                              .idempotent = cue->idempotent, .warm_up = cue->warm_up,
-                              .alone = cue->alone, .coalesce = cue->coalesce,
-                              .deadline = cue->deadline),
-                      address);
+    room->part = (struct part){cue->lasts, cue->hold, cue->deed, cue->digit};
+    room->args[0] = (ust_arg)UST_IN(board, .offset = tag * sizeof(struct record));
+    room->args[1] = (ust_arg)UST_VALUE(room->part);
+    room->args[2] = pointer_to(cue->from, 0, UST_READ);
+    room->args[3] = cue->staged ? pointer_to(UST_SCRATCH, 0, UST_WRITE)
+                                : pointer_to(cue->to, offset, cue->lies ? UST_READ : UST_WRITE);
+    return (ust_step)UST_LAUNCH(.kernel = play_kernel, ONE_THREAD, .args = room->args,
+                                .arg_count = LENGTH(room->args));
+}
+
+ust_status submit_cue(const struct cue *cue, ust_address address) {
+    struct cue_room room;
+    size_t offset = cue->word * sizeof(uint32_t);
+    ust_step steps[] = {cue_step(cue, address.tag, &room),
+                        UST_COPY(.to = cue->to, .to_offset = offset, .from = UST_SCRATCH,
+                                 .size = sizeof(uint32_t))};
+    return ust_submit(
+        device, streams[cue->stream],
+        UST_JOB(.steps = steps, .step_count = cue->staged ? 2 : 1,
+                .scratch_size = cue->staged ? sizeof(uint32_t) : 0, .idempotent = cue->idempotent,
+                .warm_up = cue->warm_up, .alone = cue->alone, .coalesce = cue->coalesce,
+                .deadline = cue->deadline, .timed = cue->timed, .max_attempts = cue->max_attempts),
+        address);
 }
 
 uint64_t play(const struct cue *cue) {

@@ -14,10 +14,19 @@ struct cue {
     size_t word;         /* of `to` */
     bool staged;         /* the kernel writes to scratch, and a copy follows */
     bool lies;           /* it declares that it only reads `to` */
-    bool idempotent, warm_up, alone;
+    bool idempotent, warm_up, alone, timed;
     ust_coalesce coalesce;
+    uint32_t max_attempts;
 };
 #define CUE(...) (&(struct cue){__VA_ARGS__})
+
+/* The launch alone, with the record of this tag. It points into `room`. */
+struct cue_room {
+    struct part part;
+    ust_arg args[4];
+};
+ust_step cue_step(const struct cue *cue, uint64_t tag, struct cue_room *room);
+#define CUE_STEP(tag, ...) cue_step(CUE(__VA_ARGS__), tag, &(struct cue_room){.part.lasts = 0})
 
 /* Uses the record of the address's tag. Any thread. */
 ust_status submit_cue(const struct cue *cue, ust_address address);

@@ -45,7 +45,8 @@ static void file(const ust_message *message) {
                               .attempts = done->attempts,
                               .driver_error = done->driver_error,
                               .blame = done->blame,
-                              .failed_step = done->failed_step};
+                              .failed_step = done->failed_step,
+                              .card_time = done->card_time};
     snprintf(result->driver_name, sizeof result->driver_name, "%s", done->driver_name);
     snprintf(result->kernel, sizeof result->kernel, "%s", done->kernel);
     snprintf(result->detail, sizeof result->detail, "%s", done->detail);

@@ -20,6 +20,7 @@ struct result {
     char driver_name[64], kernel[64], detail[1024];
     ust_blame blame;
     uint32_t failed_step;
+    ust_duration card_time;
     ust_fault fault; /* zeroed if there is none; its strings are the two below */
     char file[128], text[128];
 };

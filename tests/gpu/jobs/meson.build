@@ -1,0 +1,1 @@
+job_test_sources = files('options.c')
