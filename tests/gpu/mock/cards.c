@@ -380,4 +380,8 @@ MOCK_TEST(a_template_instance_is_found_in_every_worker_and_guarded_with_no_ptx_t
         }
     }
     expect_number(card->texts_loaded, 0);
+    ust_kernel missing;
+    assert_ok(ust_kernel_find(device, module, "ns::nothing<int, 1>", fresh_address(), &missing));
+    expect_words(assert_result(latest_tag(), UST_FAILED, UST_E_NOT_FOUND)->detail,
+                 "\n  ns::nothing<float, 128>()");
 }
