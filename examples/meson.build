@@ -25,6 +25,7 @@ example_common = declare_dependency(include_directories: include_directories('.'
 
 subdir('chat')
 subdir('conversations')
+subdir('evaluate')
 subdir('neighbours')
 subdir('search')
 subdir('stream')
