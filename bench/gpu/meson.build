@@ -39,4 +39,12 @@ if have_cuda
     c_args: [strict, cublas_flag], include_directories: bench_headers,
     dependencies: [bench_dependencies, dl, cuda_headers])
 endif
+bench_sources += files('evaluate.c')
+rig_targets += evaluate
+if have_cuda and cc.has_header('nvrtc.h', dependencies: cuda_headers)
+  rig_targets += executable('raw-candidate', 'raw_candidate.c', c_args: strict,
+    link_args: ['-L' + toolkit / 'lib64', '-lnvrtc',
+                '-Wl,-rpath,' + toolkit / 'lib64' + ':/usr/local/cuda/lib64'],
+    dependencies: [dl, cuda_headers, cc.find_library('m')])
+endif
 benchmark_targets += rig_targets

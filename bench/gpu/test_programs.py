@@ -88,6 +88,9 @@ class Benchmarks(Program):
         for row in rows:
             self.assertEqual(row["checksum"], 4 * SEALED_WORDS, row)
 
+    def test_each_kind_of_candidate_gets_its_verdict(self):
+        self.assertEqual(self.checksums("evaluate", 10), {"": 20})
+
     def pairs(self, name, divisor):
         rows = self.results(BENCH, "--runs", "1", "--divide", str(divisor), name)
         for raw, guarded in zip(rows[::2], rows[1::2], strict=True):
