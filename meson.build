@@ -18,7 +18,11 @@ strict = ['-Wconversion', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototyp
 
 threads = dependency('threads')
 dl = cc.find_library('dl', required: false)
-ck = dependency('ck')
+# A wheel must need no system package, so it has its own copy.
+ck = dependency('ck', static: get_option('python'), required: false)
+if not ck.found()
+  error('Concurrency Kit is missing, or pkg-config is. On Debian or Ubuntu: apt-get install libck-dev pkg-config')
+endif
 public_headers = include_directories('include')
 private_headers = include_directories('.', 'include')
 
@@ -122,6 +126,10 @@ meson.override_dependency('understudy', archive_dep, static: true)
 nats = dependency('libnats', version: '>= 3.4.0', required: get_option('cluster'))
 if nats.found()
   subdir('cluster')
+endif
+
+if get_option('python')
+  subdir('python')
 endif
 
 with_programs = get_option('programs') == 'true' or (

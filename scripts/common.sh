@@ -28,6 +28,8 @@ have() {
     erlang-base) command -v erlc ;;
     libcaf-dev) "${CXX:-c++}" -std=c++17 -E -include caf/config.hpp -x c++ /dev/null ;;
     libclang-rt-dev) compgen -G "$(clang -print-resource-dir)/lib/*/libclang_rt.fuzzer*" ;;
+    python3-dev) [[ -f $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]] ;;
+    python3-venv) python3 -c 'import ensurepip' ;;
     libnats-dev) pkg-config --exists libnats ;;
     libck-dev | libjemalloc-dev | libcriterion-dev)
         local module=${1#lib}

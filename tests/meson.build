@@ -28,3 +28,6 @@ endif
 if nats.found()
   subdir('cluster')
 endif
+if get_option('b_sanitize') == 'none'
+  test('python', find_program('../python/tests/run'), timeout: 2 * test_timeout, priority: 1)
+endif

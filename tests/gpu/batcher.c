@@ -245,7 +245,6 @@ DEVICE_TEST(a_batcher_spends_one_worker_on_a_poisoned_batch_and_one_on_each_pois
     expect_number(batches, 1 + BATCH);
 }
 
-
 HOST_TEST(a_batcher_explains_a_failure_if_it_is_asked_to) {
     START_FULL(1, .explain_failures = true);
     ASK(.deed = ILLEGAL_ADDRESS);

@@ -1,0 +1,112 @@
+"""Arrays of NumPy, PyTorch and CuPy as raw bytes and back. No library is imported until one of its
+arrays is met."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
+
+Library: TypeAlias = Literal["numpy", "torch", "cupy"]
+Reduced: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...]]
+
+card: int | None = None
+"""In a worker that has a card, its ordinal."""
+
+
+def library_of(value: Any) -> Library | None:
+    """None for all that has no plain bytes, such as a subclass or a sparse tensor."""
+    kind = type(value)
+    if kind.__name__ == "ndarray":
+        if kind is getattr(sys.modules.get("numpy"), "ndarray", None):
+            return None if value.dtype.hasobject else "numpy"
+        return "cupy" if kind is getattr(sys.modules.get("cupy"), "ndarray", None) else None
+    if kind.__name__ in ("Tensor", "Parameter") and (torch := sys.modules.get("torch")):
+        is_plain = (
+            kind in (torch.Tensor, torch.nn.Parameter)
+            and value.layout == torch.strided
+            and not (value.is_quantized or value.is_nested or value.is_meta)
+        )
+        return "torch" if is_plain else None
+    return None
+
+
+def size_of(array: Any) -> int:
+    return int(array.nbytes)
+
+
+def order_of(array: Any) -> Literal["C", "F"]:
+    return "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
+
+
+def _dense_strides(tensor: Any) -> tuple[int, ...]:
+    """Its own order of dimensions, without gaps or overlaps."""
+    strides, step = [0] * tensor.dim(), 1
+    own = tensor.stride()
+    order = reversed(range(len(own)))
+    if not tensor.is_contiguous() and all(own):
+        order = iter(sorted(order, key=own.__getitem__))
+    for axis in order:
+        strides[axis] = step
+        step *= max(tensor.shape[axis], 1)
+    return tuple(strides)
+
+
+def fill(memory: Any, array: Any) -> None:
+    """Copies the array to `memory`, which has its size, in one pass."""
+    library = library_of(array)
+    if library == "torch":
+        view_tensor(memory, array.dtype, array.shape, _dense_strides(array)).copy_(array.detach())
+        return
+    to = view_array(memory, array.dtype, array.shape, order_of(array))
+    if library == "cupy":
+        array.get(order=order_of(array), out=to)
+    else:
+        to[...] = array
+
+
+def reduce(array: Any, library: Library, memory: object, keep_on_card: bool) -> Reduced:
+    """How to make it again from `memory`, which stands for what `fill` writes."""
+    if library != "torch":
+        make = _array_on_card if library == "cupy" and keep_on_card else view_array
+        return make, (memory, array.dtype, array.shape, order_of(array))
+    layout = memory, array.dtype, tuple(array.shape), _dense_strides(array)
+    wants_gradient = array.requires_grad and array.is_leaf
+    return _make_tensor, (type(array), layout, keep_on_card and array.is_cuda, wants_gradient)
+
+
+def view_array(memory: Any, dtype: Any, shape: tuple[int, ...], order: Literal["C", "F"]) -> Any:
+    import numpy
+
+    # By way of frombuffer, which unlike ndarray holds on to its view of the memory.
+    return numpy.ndarray(shape, dtype, numpy.frombuffer(memory, numpy.uint8), order=order)
+
+
+def view_tensor(memory: Any, dtype: Any, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
+    import torch
+
+    if not len(memory):
+        return torch.empty(shape, dtype=dtype, device="cpu")
+    storage = torch.frombuffer(memory, dtype=torch.uint8).untyped_storage()
+    return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape, strides)
+
+
+def as_kind(kind: type, tensor: Any, wants_gradient: bool) -> Any:
+    if kind.__name__ == "Tensor":
+        return tensor.requires_grad_() if wants_gradient else tensor
+    return kind(tensor, requires_grad=wants_gradient)
+
+
+def _make_tensor(kind: type, layout: tuple[Any, ...], on_card: bool, wants_gradient: bool) -> Any:
+    tensor = view_tensor(*layout)
+    if on_card and card is not None:
+        tensor = tensor.to(f"cuda:{card}")
+    return as_kind(kind, tensor, wants_gradient)
+
+
+def _array_on_card(*layout: Any) -> Any:
+    if card is None:
+        return view_array(*layout)
+    import cupy
+
+    return cupy.asarray(view_array(*layout))
