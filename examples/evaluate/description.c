@@ -9,6 +9,7 @@
 #include "evaluate.h"
 
 #define BLANKS " \t"
+#define NO_BREAK_SPACE "\xC2\xA0"
 #define MARK "// evaluate:"
 #define MOST_BYTES ((uint64_t)1 << 36) /* in an argument */
 
@@ -42,6 +43,9 @@ static bool next_line(struct reader *reader) {
     if (!*reader->rest || *reader->problem)
         return false;
     char *end = reader->rest + strcspn(reader->rest, "\r\n");
+    for (char *at = reader->rest; at < end; at++)
+        if (strncmp(at, NO_BREAK_SPACE, 2) == 0) /* as in text from a web page */
+            at[0] = at[1] = ' ';
     reader->at = reader->rest + strspn(reader->rest, BLANKS);
     reader->rest = end + (strncmp(end, "\r\n", 2) == 0 ? 2 : *end != '\0');
     reader->line++;

@@ -11,6 +11,7 @@ import unittest
 from pathlib import Path
 
 PROGRAM = os.path.abspath(sys.argv.pop(1))
+os.environ["TSAN_OPTIONS"] = os.environ.get("TSAN_OPTIONS", "") + ":atexit_sleep_ms=0"
 DESCRIPTION = """kernel twice
 grid 1
 block 8
@@ -145,7 +146,7 @@ class Evaluate(unittest.TestCase):
         (self.folder / "my data.bin").write_bytes(struct.pack("<2d", 1.5, float("nan")))
         description = """\ufeff# All on Windows.
             Kernel types
-            grid 1 1 1
+            grid\xa01 1 1
             block\t1
             options -DONE=1
             in    d  double   2    file my data.bin  # two
