@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/machine.h"
-#include "gpu/rig/cue.h"
+#include "gpu/rig/crew.h"
 
 /* For either compiler. On `host` it spells out what host_kernel.h would, and so needs no path. */
 static const char text[] = "#ifdef __CUDACC__\n"
@@ -306,4 +306,13 @@ HOST_TEST(a_source_that_is_missing_or_has_too_many_options_is_refused) {
         ust_module_compile(device, UST_SOURCE(.text = text, .kernels = kernels), NEVER, &compiled),
         UST_E_LIMIT, "UST_MAX_SOURCE_KERNELS");
     assert_done(compile(UST_SOURCE(.text = text, .options = options + 1, .kernels = kernels + 1)));
+}
+
+HOST_TEST(a_pool_passes_on_each_of_the_kernels_names) {
+    open_pool(1, UST_DEVICE_POOL(.ordinals = (uint32_t[]){0}));
+    const char *kernels[] = {"put", "", NULL};
+    expect_refusal(ust_device_pool_module_compile(
+                       pool, UST_SOURCE(.text = text, OPTIONS("-DVALUE=1"), .kernels = kernels),
+                       NEVER, &compiled),
+                   UST_E_INVALID, "`kernels` is empty");
 }
