@@ -51,6 +51,7 @@ static const struct row {
     ROW(UST_E_COMPILE, "the source does not compile"),
     ROW(UST_E_OPERATION, "native code returned an error"),
     ROW(UST_E_UNGUARDABLE, "it cannot be guarded"),
+    ROW(UST_E_DEPENDENCY, "a job that it depends on was not done"),
     ROW(UST_E_UNREACHABLE, "nobody is there"),
     ROW(UST_E_DENIED, "access is denied"),
 };

@@ -46,8 +46,8 @@ enum ptx_entry {
 struct ptx_launch {
     uint64_t lane, verdict; /* addresses on the card */
     uint64_t ticket;
-    uint32_t fixed_shared;
-    uint8_t entry, step, own_count, further_count;
+    uint32_t step;
+    uint8_t entry, unused, own_count, further_count;
     /* One for each parameter that could be a pointer. Then the further buffers by rising base, each
      * with the highest ends so far, so that a search by halves copes with overlaps. */
     struct ptx_range ranges[PTX_MAX_ARGS + PTX_MAX_FURTHER];

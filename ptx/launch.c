@@ -59,7 +59,6 @@ void ptx_launch_fill(struct ptx_launch *launch, const struct ptx_kernel *kernel,
     launch->lane = request->lane;
     launch->verdict = request->verdict;
     launch->ticket = request->ticket;
-    launch->fixed_shared = kernel->fixed_shared;
     uint64_t unpolled = kernel->flags & PTX_LOOPS ? POLLED_LOOPING_GRID : POLLED_GRID;
     launch->entry = request->blocks > unpolled ? PTX_ENTRY_POLL
                     : request->follows         ? PTX_ENTRY_FOLLOW

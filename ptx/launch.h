@@ -16,8 +16,8 @@ struct ptx_buffer {
 
 struct ptx_request {
     uint64_t lane, verdict, ticket;
-    uint8_t step; /* comes back in the verdict */
-    bool follows; /* the job has made a guarded launch before this one */
+    uint32_t step; /* comes back in the verdict */
+    bool follows;  /* the job has made a guarded launch before this one */
     uint64_t blocks;
     void *const *args;                /* each parameter's value, as for the driver */
     const struct ptx_buffer *buffers; /* at most PTX_MAX_FURTHER of them further ones */

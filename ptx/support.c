@@ -9,8 +9,7 @@
 AT(ptx_lane, looked, 8);
 AT(ptx_launch, verdict, 8);
 AT(ptx_launch, ticket, 16);
-AT(ptx_launch, fixed_shared, 24);
-AT(ptx_launch, step, 29);
+AT(ptx_launch, step, 24);
 AT(ptx_launch, own_count, 30);
 AT(ptx_launch, further_count, 31);
 AT(ptx_launch, ranges, 32);
@@ -38,7 +37,7 @@ static const char claim[] =
     "ld.volatile.global.u64 old, [lane]; setp.eq.u64 p, old, ticket; @p ret;\n"
     "atom.global.exch.b64 old, [lane], ticket; setp.eq.u64 p, old, ticket; @p ret;\n"
     "ld.param::entry.u64 won, [launch+8];\n"
-    "ld.param::entry.u8 u, [launch+29]; st.global.v2.u32 [won+16], {site, u};\n"
+    "ld.param::entry.u32 u, [launch+24]; st.global.v2.u32 [won+16], {site, u};\n"
     "mov.u32 u, %ctaid.x; mov.u32 v, %ctaid.y; st.global.v2.u32 [won+24], {u, v};\n"
     "mov.u32 u, %ctaid.z; mov.u32 v, %tid.x; st.global.v2.u32 [won+32], {u, v};\n"
     "mov.u32 u, %tid.y; mov.u32 v, %tid.z; st.global.v2.u32 [won+40], {u, v};\n"

@@ -172,6 +172,61 @@ static void add_pools(const ust_snapshot *snapshot, const struct metric *metric,
     }
 }
 
+#define EACH_KERNEL(kernel, device, snapshot)                               \
+    for (const struct device_entry *device = (snapshot)->devices;           \
+         device < (snapshot)->devices + (snapshot)->device_count; device++) \
+        for (size_t kernel = 0; kernel < device->kernel_count; kernel++)
+
+static void begin_kernel_sample(struct text *text, const char *name, const char *suffix,
+                                const struct device_entry *device, size_t kernel) {
+    char whole[64];
+    snprintf(whole, sizeof whole, "%s%s", name, suffix);
+    begin_device_sample(text, whole, device);
+    text_add(text, ",kernel=");
+    text_quote(text, UST_FORMAT_PROMETHEUS, device->kernels[kernel].name);
+}
+
+static void add_job_times(const ust_snapshot *snapshot, enum job_time time, const char *name,
+                          const char *help, struct text *text) {
+    declare_as(text, name, help, "histogram");
+    EACH_KERNEL (kernel, device, snapshot) {
+        uint64_t count = 0;
+        for (uint32_t i = 0; i < TIME_BUCKETS; i++) {
+            begin_kernel_sample(text, name, "_bucket", device, kernel);
+            text_add(text, ",le=\"");
+            if (i < TIME_BUCKETS - 1)
+                text_billionths(text, time_bucket_bound(i));
+            text_add(text, "%s\"} %" PRIu64 "\n", i < TIME_BUCKETS - 1 ? "" : "+Inf",
+                     count += device->kernels[kernel].times[time].buckets[i]);
+        }
+        begin_kernel_sample(text, name, "_sum", device, kernel);
+        text_add(text, "} ");
+        text_billionths(text, (int64_t)device->kernels[kernel].times[time].sum);
+        text_add(text, "\n");
+        begin_kernel_sample(text, name, "_count", device, kernel);
+        text_add(text, "} %" PRIu64 "\n", count);
+    }
+}
+
+static void add_kernels(const ust_snapshot *snapshot, struct text *text) {
+    static const char *const outcomes[] = {[UST_DONE] = "done",
+                                           [UST_NOT_STARTED] = "not_started",
+                                           [UST_FAILED] = "failed",
+                                           [UST_UNKNOWN] = "unknown"};
+    declare(text, "jobs_total", "Jobs that have ended, by their first kernel and their outcome.");
+    EACH_KERNEL (kernel, device, snapshot) {
+        for (size_t i = 0; i < OUTCOMES; i++) {
+            begin_kernel_sample(text, "jobs_total", "", device, kernel);
+            text_add(text, ",outcome=\"%s\"} %" PRIu64 "\n", outcomes[i],
+                     device->kernels[kernel].outcomes[i]);
+        }
+    }
+    add_job_times(snapshot, TIME_QUEUED, "job_queued_seconds",
+                  "From a job's submission until it began.", text);
+    add_job_times(snapshot, TIME_RUN, "job_run_seconds",
+                  "From when a job began until it was seen to have finished.", text);
+}
+
 static void begin_component_sample(struct text *text, const char *kind, const struct figure *figure,
                                    const char *suffix, const struct component_entry *entry) {
     text_add(text, "understudy_%s_%s%s{%s=\"%zu\",name=", kind, figure->name, suffix, kind,
@@ -226,6 +281,7 @@ void format_prometheus(const ust_snapshot *snapshot, struct text *text) {
     if (!snapshot->device_count)
         return;
     add_devices(snapshot, text);
+    add_kernels(snapshot, text);
     for (size_t i = 0; i < COUNT_OF(pool_metrics); i++)
         add_pools(snapshot, &pool_metrics[i], text);
 }

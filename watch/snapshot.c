@@ -117,6 +117,16 @@ static void set_role(const ust_snapshot *snapshot, uint64_t id, ust_actor_role r
         info->role = role;
 }
 
+/* A device that closes frees its metrics unless it has visitors. */
+static bool read_kernels(ust_device *device, struct device_entry *entry) {
+    device->resources.table.visitors++;
+    bool read = device->core.phase == DEVICE_CLOSED ||
+                metrics_report(&device->streams.metrics, core_heap(&device->core), &entry->kernels,
+                               &entry->kernel_count);
+    device->resources.table.visitors--;
+    return read;
+}
+
 static bool read_device(ust_device *device, ust_snapshot *snapshot) {
     /* With no actor here, it has ended, or has opened since the actors were read. */
     const ust_actor_info *own = find(snapshot, device->core.actor.id);
@@ -135,7 +145,7 @@ static bool read_device(ust_device *device, ust_snapshot *snapshot) {
     entry->actor = device->core.actor;
     entry->info = info;
     memcpy(entry->name, own->name, strlen(own->name));
-    return read_pools(device, entry);
+    return read_pools(device, entry) && read_kernels(device, entry);
 }
 
 static bool read_devices(ust_system *system, ust_snapshot *snapshot) {
@@ -251,8 +261,10 @@ void ust_snapshot_free(ust_snapshot *snapshot) {
     for (size_t i = 0; i < snapshot->actor_count; i++)
         if (*snapshot->actors[i].name)
             heap_free(&heap, (char *)snapshot->actors[i].name);
-    for (size_t i = 0; i < snapshot->device_count; i++)
+    for (size_t i = 0; i < snapshot->device_count; i++) {
         heap_free(&heap, snapshot->devices[i].pools);
+        heap_free(&heap, snapshot->devices[i].kernels);
+    }
     for (size_t i = 0; i < COUNT_OF(snapshot->texts); i++)
         heap_free(&heap, snapshot->texts[i].bytes);
     for (size_t i = 0; i < COMPONENT_KINDS; i++)

@@ -4,6 +4,7 @@
 
 #include "actor/core/component.h"
 #include "gpu/resource/lease.h"
+#include "gpu/stream/metrics.h"
 #include "watch/labels.h"
 #include "watch/text.h"
 
@@ -14,6 +15,8 @@ struct device_entry {
     ust_device_info info;
     size_t pool_count;
     struct pool_report *pools;
+    size_t kernel_count;
+    struct kernel_report *kernels;
 };
 
 struct component_entry {

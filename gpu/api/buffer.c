@@ -1,6 +1,7 @@
 #include "gpu/api/buffer.h"
 
 #include <fcntl.h>
+#include <string.h>
 
 #include "base/descriptor.h"
 #include "base/fd.h"
@@ -47,6 +48,27 @@ ust_status ust_buffer_alloc(ust_device *device, ust_memory memory, size_t size, 
     return make(device, memory, size, -1, address, buffer);
 }
 
+ust_status ust_variable_find(ust_device *device, ust_module module, const char *name, size_t size,
+                             ust_address address, ust_buffer *variable) {
+    if (!name || !*name || !size || !variable)
+        return refuse(UST_E_INVALID, "the name is empty, the size is 0, or the result is NULL");
+    if (strnlen(name, UST_MAX_KERNEL_NAME + 1) > UST_MAX_KERNEL_NAME || size > UST_MAX_MODULE)
+        return refuse(UST_E_LIMIT, "the name is longer than UST_MAX_KERNEL_NAME, or the size is "
+                                   "above UST_MAX_MODULE");
+    struct resource *parent = NULL;
+    struct resource *made = NULL;
+    ust_status status = device_admit(device, address);
+    if (status || (status = device_find(device, module.device, module.id, KINDS_MODULE, &parent)))
+        return status;
+    if ((status = resource_create(&device->resources, RESOURCE_VARIABLE, name, address, &made)))
+        return device_release(device, parent, status);
+    made->parent = parent;
+    made->size = size;
+    if ((made->fd = memfd_of_size("understudy-variable", sizeof(struct mirror) + size)) < 0)
+        return device_release(device, made, memfd_refusal());
+    return resource_request(&device->resources, made, &variable->device, &variable->id);
+}
+
 static ust_status find(ust_device *device, ust_buffer handle, struct resource **buffer) {
     return device_find(device, handle.device, handle.id, KINDS_BUFFER, buffer);
 }
@@ -87,6 +109,8 @@ ust_status ust_buffer_free(ust_device *device, ust_buffer buffer) {
         return status;
     if (is_of_pool(found))
         status = refuse(UST_E_INVALID, "the buffer is a pool's: use ust_buffer_pool_release");
+    else if (found->kind == RESOURCE_VARIABLE)
+        status = refuse(UST_E_INVALID, "the buffer is a variable, which is freed with its module");
     else if (!resource_free_handle(&device->resources, found))
         status = UST_E_FREED;
     return device_release(device, found, status);

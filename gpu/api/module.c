@@ -163,6 +163,16 @@ static void describe_guards(const struct resource *kernel, ust_kernel_info *info
     snprintf(info->why_not, sizeof info->why_not, "%s", why);
 }
 
+static void describe_needs(const struct resource *kernel, ust_kernel_info *info) {
+    const struct kernel_facts *facts = &kernel->kernel.facts[kernel_is_in_guarded_form(kernel)];
+    info->registers = facts->registers;
+    info->local_bytes = facts->local_bytes;
+    info->shared_bytes = facts->shared_bytes;
+    info->max_shared_bytes = facts->max_shared;
+    info->max_threads = facts->max_threads;
+    info->best_threads = facts->best_threads;
+}
+
 ust_status ust_kernel_query(ust_device *device, ust_kernel kernel, ust_kernel_info *info) {
     struct resource *found = NULL;
     ust_status status = device_find(device, kernel.device, kernel.id, KINDS_KERNEL, &found);
@@ -176,6 +186,7 @@ ust_status ust_kernel_query(ust_device *device, ust_kernel kernel, ust_kernel_in
         status = refuse_plainly(found->refused_with);
     } else {
         describe_guards(found, &known);
+        describe_needs(found, &known);
         status = options_write(info, &known, sizeof known);
     }
     return device_release(device, found, status);

@@ -8,7 +8,7 @@
 #include "ptx/launch.h"
 #include "ptx/rewrite.h"
 
-enum { SLAB_GRAIN = 2 << 20, DETAIL_SIZE = 3072 };
+enum { SLAB_GRAIN = 2 << 20, DETAIL_SIZE = 3072, TENSOR_MAP_SIZE = 128, PORTABLE_CLUSTER = 8 };
 
 struct backend; /* one open context */
 struct backend_stream;
@@ -20,15 +20,23 @@ struct backend_facts {
     uint64_t memory;
     uint32_t cards, major, minor;
     uint32_t exclusive; /* a worker must have ended before another can serve */
+    uint32_t has_clusters, has_tensor_maps;
     ust_dim3 max_grid, max_block;
+};
+
+/* See ust_kernel_info. */
+struct kernel_facts {
+    uint32_t registers, local_bytes, shared_bytes, max_shared, max_threads, best_threads;
 };
 
 struct backend_kernel {
     void *function;
     struct native_module *native; /* if it is an operation, which no backend sees */
-    uint32_t max_threads, max_shared;
+    bool blocks;                  /* that operation */
+    struct kernel_facts facts;
     ust_dim3 cluster;     /* what a grid must be a multiple of, or zeroes */
     bool has_clusters;    /* a graph's node keeps the clusters that it was made with */
+    bool needs_cluster;   /* from each launch */
     uint32_t param_count; /* may be above UST_MAX_ARGS */
     uint32_t param_sizes[UST_MAX_ARGS];
     /* In a guarded module, one of these is set, and lasts as long as the module. */
@@ -43,6 +51,8 @@ struct backend_launch {
     /* These two are read before the launch returns. `args` has room for one more. */
     void **args;
     const struct ptx_request *guard; /* exactly if the kernel has one */
+    ust_dim3 cluster;                /* or zeroes */
+    bool cooperative, programmatic;
 };
 
 struct span {
@@ -94,9 +104,10 @@ struct event_ops {
                 void (*function)(void *argument), void *argument);
 };
 
-/* A graph is a chain of launches. Each is set before every launch of the whole, which does not
- * change what is already queued. */
+/* A graph is a chain of launches. Setting one does not change what is already queued, nor its
+ * cluster and flags. */
 struct graph_ops {
+    /* Of copies of the model, each of which is set before every launch of the whole. */
     int (*create)(struct backend *backend, const struct backend_launch *model, uint32_t length,
                   struct backend_graph **graph);
     void (*destroy)(struct backend *backend, struct backend_graph *graph);
@@ -104,6 +115,12 @@ struct graph_ops {
                const struct backend_launch *launch);
     int (*launch)(struct backend *backend, struct backend_stream *stream,
                   struct backend_graph *graph);
+    /* Of launches that stay as they are until they are set. Each is added in turn. Then it is
+     * ended, on a stream where it does not run. Destroy it even if one of those two fails. */
+    int (*begin)(struct backend *backend, uint32_t length, struct backend_graph **graph);
+    int (*add)(struct backend *backend, struct backend_graph *graph, uint32_t index,
+               const struct backend_launch *launch);
+    int (*end)(struct backend *backend, struct backend_stream *stream, struct backend_graph *graph);
 };
 
 /* Guarded modules, whose kernels keep to ptx/contract.h. Of a verdict, only `stop`, `ticket`,
@@ -136,12 +153,14 @@ struct backend_ops {
     int (*make_context)(struct backend *backend);
     void (*close)(struct backend *backend);
 
-    int (*stream_create)(struct backend *backend, struct backend_stream **stream);
+    int (*stream_create)(struct backend *backend, uint32_t priority,
+                         struct backend_stream **stream);
     void (*stream_destroy)(struct backend *backend, struct backend_stream *stream);
     /* Returns an error of the context, whichever stream caused it; 0 also while work is running. */
     int (*query)(struct backend *backend, struct backend_stream *stream);
     int (*synchronize)(struct backend *backend, struct backend_stream *stream);
-    /* Readies the stream for native code, and gives what that code knows it by. */
+    /* Readies the stream for native code on this thread, and gives what that code knows it by. Any
+     * thread may call it, and then `synchronize`. */
     int (*lend)(struct backend *backend, struct backend_stream *stream, void **native);
 
     /* Queued on a stream. */
@@ -162,6 +181,15 @@ struct backend_ops {
     /* For a name that it cannot find, the kernel's `refusal` may say more, until the next call. */
     int (*kernel_find)(struct backend *backend, void *module, const char *name,
                        struct backend_kernel *kernel);
+
+    int (*variable_find)(struct backend *backend, void *module, const char *name,
+                         struct span *span);
+    /* How many of the launch's blocks the card can hold at once. Its arguments are not read. */
+    int (*count_resident)(struct backend *backend, const struct backend_launch *launch,
+                          uint64_t *blocks);
+    /* Writes TENSOR_MAP_SIZE bytes. Only for a card that has tensor maps. */
+    int (*encode_map)(struct backend *backend, const ust_tensor_map *map, uint64_t address,
+                      void *into);
 
     int (*pin)(struct backend *backend, void *memory, size_t size, uint64_t *address);
     void (*unpin)(struct backend *backend, void *memory);

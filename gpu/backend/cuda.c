@@ -55,6 +55,7 @@ ust_status cuda_status_of(int error) {
         return UST_E_NOT_FOUND;
     case CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES:
     case CUDA_ERROR_INVALID_CLUSTER_SIZE:
+    case CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE:
         return UST_E_BAD_SHAPE;
     case CUDA_ERROR_NO_DEVICE:
     case CUDA_ERROR_INVALID_DEVICE:
@@ -174,6 +175,7 @@ static int open_cuda(struct backend **opened, uint32_t ordinal, struct backend_f
     CUresult result = find_device(backend, ordinal, detail);
     if (result || (result = check_features(backend, detail)) || (result = describe(backend, facts)))
         return (int)result;
+    facts->has_clusters = facts->has_tensor_maps = backend->from_hopper_on = facts->major >= 9;
     facts->exclusive = is_exclusive(backend, detail);
     return 0;
 }
@@ -195,9 +197,12 @@ static void close_cuda(struct backend *backend) {
 
 /* ---- Streams ---- */
 
-static int stream_create(struct backend *backend, struct backend_stream **stream) {
+/* The driver counts priorities downwards, and keeps them within what the card has. */
+static int stream_create(struct backend *backend, uint32_t priority,
+                         struct backend_stream **stream) {
     CUstream made = NULL;
-    CUresult result = backend->cu.StreamCreate(&made, CU_STREAM_NON_BLOCKING);
+    CUresult result =
+        backend->cu.StreamCreateWithPriority(&made, CU_STREAM_NON_BLOCKING, -(int)priority);
     *stream = (struct backend_stream *)made;
     return (int)result;
 }
@@ -217,18 +222,8 @@ static int synchronize(struct backend *backend, struct backend_stream *stream) {
 }
 
 static int lend(struct backend *backend, struct backend_stream *stream, void **native) {
-    (void)backend;
     *native = stream;
-    return 0;
-}
-
-static int launch(struct backend *backend, struct backend_stream *stream,
-                  const struct backend_launch *given) {
-    struct ptx_launch last;
-    return (int)backend->cu.LaunchKernel(given->kernel->function, given->grid.x, given->grid.y,
-                                         given->grid.z, given->block.x, given->block.y,
-                                         given->block.z, given->shared_bytes, (CUstream)stream,
-                                         cuda_parameters(given, &last), NULL);
+    return (int)backend->cu.CtxSetCurrent(backend->context);
 }
 
 static int copy(struct backend *backend, struct backend_stream *stream, uint64_t to, uint64_t from,
@@ -341,7 +336,7 @@ const struct backend_ops cuda_backend = {
     .query = query,
     .synchronize = synchronize,
     .lend = lend,
-    .launch = launch,
+    .launch = cuda_launch,
     .copy = copy,
     .zero = zero,
     .write_counter = write_counter,
@@ -350,6 +345,9 @@ const struct backend_ops cuda_backend = {
     .module_load = cuda_module_load,
     .module_unload = cuda_module_unload,
     .kernel_find = cuda_kernel_find,
+    .variable_find = cuda_variable_find,
+    .count_resident = cuda_count_resident,
+    .encode_map = cuda_encode_map,
     .pin = pin,
     .unpin = unpin,
     .arena_reserve = arena_reserve,

@@ -10,6 +10,7 @@ struct backend {
     struct driver cu;
     uint32_t cards;
     bool under_mps;
+    bool from_hopper_on; /* it has clusters, tensor maps and programmatic launches */
     CUdevice device;
     CUcontext context;
     CUmemoryPool pool;
@@ -33,6 +34,7 @@ int cuda_module_load(struct backend *backend, int fd, size_t size, void **made, 
 void cuda_module_unload(struct backend *backend, void *module);
 int cuda_kernel_find(struct backend *backend, void *in, const char *name,
                      struct backend_kernel *kernel);
+int cuda_variable_find(struct backend *backend, void *in, const char *name, struct span *span);
 void cuda_compile(const struct compilation *compilation);
 /* To PTX with line information. Returns the path of the toolkit's ptxas, for free(), or NULL. */
 char *cuda_compile_ptx(const struct compilation *compilation);
@@ -52,6 +54,17 @@ void cuda_names_free(struct cuda_names *names);
 /* `*name` becomes the function's symbol. `*why` is set only if there is none, or several. */
 CUresult cuda_names_find(const struct driver *cu, const struct cuda_module *module,
                          const char **name, CUfunction *function, const char **why);
+
+/* cuda_launch.c */
+enum { MOST_ATTRIBUTES = 3 };
+/* Those that a graph's node has too. Returns their number. */
+uint32_t cuda_attributes_of(const struct backend_launch *launch, CUlaunchAttribute *attributes);
+int cuda_launch(struct backend *backend, struct backend_stream *stream,
+                const struct backend_launch *launch);
+int cuda_count_resident(struct backend *backend, const struct backend_launch *launch,
+                        uint64_t *blocks);
+int cuda_encode_map(struct backend *backend, const ust_tensor_map *map, uint64_t address,
+                    void *into);
 
 /* cuda_guard.c */
 void cuda_guard_kernel(const struct guarded_module *module, const char *name,

@@ -108,16 +108,25 @@ int cuda_kernel_find(struct backend *backend, void *in, const char *name,
     if (result || (result = cu->FuncLoad(function)))
         return (int)result;
 #define ITS(which) function_attribute(backend, function, CU_FUNC_ATTRIBUTE_##which)
-    *kernel = (struct backend_kernel){
-        .function = function,
-        .max_threads = ITS(MAX_THREADS_PER_BLOCK),
-        .max_shared =
-            cuda_attribute(backend, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) -
-            ITS(SHARED_SIZE_BYTES),
-        .cluster = {ITS(REQUIRED_CLUSTER_WIDTH), ITS(REQUIRED_CLUSTER_HEIGHT),
-                    ITS(REQUIRED_CLUSTER_DEPTH)}};
+    *kernel = (struct backend_kernel){.function = function,
+                                      .facts = {.registers = ITS(NUM_REGS),
+                                                .local_bytes = ITS(LOCAL_SIZE_BYTES),
+                                                .shared_bytes = ITS(SHARED_SIZE_BYTES),
+                                                .max_threads = ITS(MAX_THREADS_PER_BLOCK)},
+                                      .cluster = {ITS(REQUIRED_CLUSTER_WIDTH),
+                                                  ITS(REQUIRED_CLUSTER_HEIGHT),
+                                                  ITS(REQUIRED_CLUSTER_DEPTH)}};
     kernel->has_clusters = kernel->cluster.x || ITS(CLUSTER_SIZE_MUST_BE_SET);
 #undef ITS
+    kernel->needs_cluster = kernel->has_clusters && !kernel->cluster.x;
+    kernel->facts.max_shared =
+        cuda_attribute(backend, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) -
+        kernel->facts.shared_bytes;
+    int best = 0;
+    cu->OccupancyMaxPotentialBlockSize(&(int){0}, &best, function, NULL, 0, 0);
+    kernel->facts.best_threads = (uint32_t)best;
+    if (backend->from_hopper_on) /* without it, a launch with a large cluster says so */
+        cu->FuncSetAttribute(function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
     if (module->may_count_clusters)
         kernel->cluster = (ust_dim3){0};
     size_t offset = 0;
@@ -129,5 +138,14 @@ int cuda_kernel_find(struct backend *backend, void *in, const char *name,
     if (module->guarded)
         cuda_guard_kernel(module->guarded, name, kernel);
     return (int)cu->FuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                     (int)kernel->max_shared);
+                                     (int)kernel->facts.max_shared);
+}
+
+int cuda_variable_find(struct backend *backend, void *in, const char *name, struct span *span) {
+    CUdeviceptr address = 0;
+    size_t size = 0;
+    CUresult result = backend->cu.ModuleGetGlobal(&address, &size,
+                                                  ((const struct cuda_module *)in)->loaded, name);
+    *span = (struct span){address, size};
+    return (int)result;
 }

@@ -45,6 +45,7 @@ static int open_host(struct backend **backend, uint32_t ordinal, struct backend_
         return ENOMEM;
     *facts = (struct backend_facts){.name = "host",
                                     .memory = machine_memory() / 2,
+                                    .has_clusters = true,
                                     .max_grid = {INT32_MAX, UINT16_MAX, UINT16_MAX},
                                     .max_block = {MAX_THREADS, MAX_THREADS, 64}};
     (*backend)->memory = facts->memory;
@@ -60,7 +61,9 @@ static void close_host(struct backend *backend) {
     free(backend);
 }
 
-static int stream_create(struct backend *backend, struct backend_stream **stream) {
+static int stream_create(struct backend *backend, uint32_t priority,
+                         struct backend_stream **stream) {
+    (void)priority;
     return host_stream_create(&backend->fault, stream);
 }
 
@@ -82,6 +85,15 @@ static int synchronize(struct backend *backend, struct backend_stream *stream) {
 static int lend(struct backend *backend, struct backend_stream *stream, void **native) {
     *native = NULL;
     return synchronize(backend, stream);
+}
+
+/* One call does the work of the whole grid. */
+static int count_resident(struct backend *backend, const struct backend_launch *launch,
+                          uint64_t *blocks) {
+    (void)backend;
+    (void)launch;
+    *blocks = UINT64_MAX;
+    return 0;
 }
 
 /* ---- Work on streams ---- */
@@ -227,6 +239,8 @@ const struct backend_ops host_backend = {
     .module_load = host_module_load,
     .module_unload = host_module_unload,
     .kernel_find = host_kernel_find,
+    .variable_find = host_variable_find,
+    .count_resident = count_resident,
     .pin = pin,
     .unpin = unpin,
     .arena_reserve = arena_reserve,

@@ -12,6 +12,7 @@ enum { SHARED_MARGIN = 128 }; /* so that a small overrun lands in nothing that t
 
 struct launch_task {
     struct host_task task;
+    const struct backend_kernel *source; /* may be gone by the time that it runs */
     const ust_host_kernel *kernel;
     const struct host_module *guarded; /* or NULL, and then there is no request */
     struct ptx_request request;
@@ -22,7 +23,8 @@ struct launch_task {
 
 struct backend_graph {
     uint32_t length;
-    struct host_task *tasks[]; /* those set since its last launch */
+    struct host_task **copies; /* if its launches stay: room for what is queued in their place */
+    struct host_task *tasks[]; /* as they were last set */
 };
 
 static void run_launch(struct host_task *task) {
@@ -54,6 +56,7 @@ static struct host_task *task_of(const struct backend_launch *given) {
         cursor += round_up(kernel->param_sizes[i], ARG_ALIGNMENT);
     }
     task->task.run = run_launch;
+    task->source = kernel;
     task->kernel = kernel->function;
     task->guarded = kernel->guard;
     if (given->guard) {
@@ -85,6 +88,22 @@ static int create(struct backend *backend, const struct backend_launch *model, u
     return 0;
 }
 
+static int begin(struct backend *backend, uint32_t length, struct backend_graph **graph) {
+    int error = create(backend, NULL, 2 * length, graph);
+    if (!error) {
+        (*graph)->length = length;
+        (*graph)->copies = (*graph)->tasks + length;
+    }
+    return error;
+}
+
+static int end(struct backend *backend, struct backend_stream *stream,
+               struct backend_graph *graph) {
+    (void)stream;
+    (void)graph;
+    return atomic_load(&backend->fault);
+}
+
 static void destroy(struct backend *backend, struct backend_graph *graph) {
     (void)backend;
     for (uint32_t i = 0; i < graph->length; i++)
@@ -99,12 +118,35 @@ static int set(struct backend *backend, struct backend_graph *graph, uint32_t in
     return (graph->tasks[index] = task_of(given)) ? 0 : ENOMEM;
 }
 
+static struct host_task *copy_of(const struct host_task *task) {
+    const struct launch_task *own = OWNER(task, struct launch_task, task);
+    return task_of(&(struct backend_launch){.kernel = own->source,
+                                            .grid = own->launch.grid,
+                                            .block = own->launch.block,
+                                            .shared_bytes = (uint32_t)own->launch.shared_bytes,
+                                            .args = (void **)own->launch.args,
+                                            .guard = own->guarded ? &own->request : NULL});
+}
+
 static int launch(struct backend *backend, struct backend_stream *stream,
                   struct backend_graph *graph) {
-    host_stream_push_all(stream, graph->tasks, graph->length);
-    memset(graph->tasks, 0, graph->length * sizeof(struct host_task *));
+    struct host_task **tasks = graph->copies ? graph->copies : graph->tasks;
+    for (uint32_t i = 0; graph->copies && i < graph->length; i++) {
+        if ((tasks[i] = copy_of(graph->tasks[i])))
+            continue;
+        while (i--)
+            free(tasks[i]);
+        return ENOMEM;
+    }
+    host_stream_push_all(stream, tasks, graph->length);
+    memset(tasks, 0, graph->length * sizeof(struct host_task *));
     return atomic_load(&backend->fault);
 }
 
-const struct graph_ops host_graphs = {
-    .create = create, .destroy = destroy, .set = set, .launch = launch};
+const struct graph_ops host_graphs = {.create = create,
+                                      .destroy = destroy,
+                                      .set = set,
+                                      .launch = launch,
+                                      .begin = begin,
+                                      .add = set,
+                                      .end = end};

@@ -77,12 +77,22 @@ int host_kernel_find(struct backend *backend, void *module, const char *name,
     ust_host_kernel *found = library_find(own->library, "ust_host_kernel_", symbol);
     if (!found)
         return ENOENT;
-    *kernel = (struct backend_kernel){
-        .function = found, .max_threads = MAX_THREADS, .max_shared = MAX_SHARED};
+    *kernel = (struct backend_kernel){.function = found,
+                                      .facts = {.max_shared = MAX_SHARED,
+                                                .max_threads = MAX_THREADS,
+                                                .best_threads = MAX_THREADS}};
     kernel_set_sizes(kernel, found->sizes);
     if (own->hooks && library_find(own->library, "ust_host_guardable_", symbol))
         kernel->guard = own;
     else if (own->image.data)
         kernel->refusal = "its file was not built with the flags of understudy-guard";
     return 0;
+}
+
+int host_variable_find(struct backend *backend, void *module, const char *name, struct span *span) {
+    (void)backend;
+    size_t size = 0;
+    void *found = library_find_data(((const struct host_module *)module)->library, name, &size);
+    *span = (struct span){(uintptr_t)found, size};
+    return found ? 0 : ENOENT;
 }

@@ -21,5 +21,6 @@ int host_module_load_guarded(struct backend *backend, int fd, size_t size, void 
 void host_module_unload(struct backend *backend, void *module);
 int host_kernel_find(struct backend *backend, void *module, const char *name,
                      struct backend_kernel *kernel);
+int host_variable_find(struct backend *backend, void *module, const char *name, struct span *span);
 
 #endif

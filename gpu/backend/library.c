@@ -5,6 +5,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -124,4 +125,31 @@ void *library_find(const struct library *library, const char *prefix, const char
     char symbol[UST_MAX_KERNEL_NAME + 32];
     snprintf(symbol, sizeof symbol, "%s%s", prefix, name);
     return dlsym(library->handle, symbol);
+}
+
+/* The loader makes part of a writable segment read-only again. */
+static bool is_writable(const Dl_info *place, const void *data) {
+    const Elf64_Ehdr *header = place->dli_fbase;
+    const Elf64_Phdr *segments = (const Elf64_Phdr *)((const char *)header + header->e_phoff);
+    uintptr_t at = (uintptr_t)data - (uintptr_t)header;
+    bool writable = true;
+    for (const Elf64_Phdr *each = segments; each < segments + header->e_phnum; each++)
+        if (at - each->p_vaddr < each->p_memsz)
+            writable &= each->p_type == PT_LOAD ? (each->p_flags & PF_W) != 0
+                                                : each->p_type != PT_GNU_RELRO;
+    return writable;
+}
+
+void *library_find_data(const struct library *library, const char *name, size_t *size) {
+    void *data = dlsym(library->handle, name);
+    struct link_map *own = NULL, *owner = NULL;
+    const Elf64_Sym *symbol = NULL;
+    Dl_info place;
+    if (!data || dlinfo(library->handle, RTLD_DI_LINKMAP, (void *)&own) ||
+        !dladdr1(data, &place, (void **)&owner, RTLD_DL_LINKMAP) || owner != own ||
+        !dladdr1(data, &place, (void **)&symbol, RTLD_DL_SYMENT) || !symbol ||
+        !is_writable(&place, data))
+        return NULL;
+    *size = symbol->st_size;
+    return data;
 }

@@ -11,5 +11,7 @@ int library_open(int fd, size_t size, struct library **opened, char *detail);
 void library_close(struct library *library);
 /* The symbol whose name is the two joined, or NULL. */
 void *library_find(const struct library *library, const char *prefix, const char *name);
+/* One of its own variables that can be written, or NULL. */
+void *library_find_data(const struct library *library, const char *name, size_t *size);
 
 #endif

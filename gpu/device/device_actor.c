@@ -15,6 +15,7 @@
 #include "gpu/device/worker_life.h"
 #include "gpu/device/workers.h"
 #include "gpu/resource/lease.h"
+#include "gpu/resource/outcome.h"
 #include "gpu/worker/server.h"
 
 #define IDLE_TICK UST_MS(250)
@@ -118,11 +119,15 @@ static void finish_closing(struct device_actor *device) {
         replica_move(device, resource, NULL);
         resource_close_fd(resource);
     }
+    outcomes_forget(device->resources, 0);
     while (!resources_close(device->resources))
         replication_take(device);
     overlap_track(&device->streams->overlap, core_heap(device->core), false);
     device->owes_report = true;
     set_phase(device, DEVICE_CLOSED);
+    /* Whoever comes later finds the phase. Otherwise they stay until the system is destroyed. */
+    if (!device->core->pending && !device->resources->table.visitors)
+        metrics_free(&device->streams->metrics, core_heap(device->core));
 }
 
 /* ---- Its child and its parent ---- */

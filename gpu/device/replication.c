@@ -35,7 +35,7 @@ static void forget_old_refusal(struct device_actor *device, uint64_t latest) {
 /* No later worker has anything to do with a device buffer or a durable one. */
 static void settle(struct device_actor *device, struct resource *resource,
                    const struct failure *failure, const char *log) {
-    if (failure && resource->kind == RESOURCE_KERNEL)
+    if (failure && resource_is_in_module(resource))
         forget_old_refusal(device, resource->id);
     if (!resource_is_replicated(resource)) {
         replica_move(device, resource, NULL);
@@ -47,20 +47,37 @@ static void settle(struct device_actor *device, struct resource *resource,
     resource_settle(device->resources, resource, failure, log);
 }
 
+/* What the resource stands on, if that is not made. */
+static struct resource *lacking_for(const struct resource *resource) {
+    for (uint32_t i = 0; resource->kind == RESOURCE_PREPARED && i < resource->prepared.kernel_count;
+         i++)
+        if (resource->prepared.kernels[i]->state != RESOURCE_MADE)
+            return resource->prepared.kernels[i];
+    return resource->parent && resource->parent->state == RESOURCE_REFUSED ? resource->parent
+                                                                           : NULL;
+}
+
 /* A durable buffer exists when its slab does, and a kernel cannot without its module. Both come
- * after their parent in the log. Returns false if it takes a worker to settle the request. */
+ * after their parent in the log. A prepared job is put behind a kernel that waits for a compiler.
+ * Returns false if it takes a worker to settle the request. */
 static bool settle_by_parent(struct device_actor *device, struct resource *resource) {
-    const struct resource *parent = resource->parent;
-    if (parent && parent->state == RESOURCE_REFUSED) {
-        struct failure plain;
-        failure_set(&plain, parent->refused_with);
-        settle(device, resource, parent->refusal ? &parent->refusal->failure : &plain,
-               parent->refusal ? parent->refusal->detail : NULL);
-        return true;
-    }
-    if (resource->kind != RESOURCE_DURABLE)
+    const struct resource *lacking = lacking_for(resource);
+    struct failure failure;
+    if (lacking && lacking->state == RESOURCE_REQUESTED) {
+        replica_move(device, resource, lacking->replica.list);
+    } else if (lacking) {
+        failure_set(&failure, lacking->refused_with);
+        settle(device, resource, lacking->refusal ? &lacking->refusal->failure : &failure,
+               lacking->refusal ? lacking->refusal->detail : NULL);
+    } else if (resource->kind == RESOURCE_VARIABLE && !resource->parent->module.variables) {
+        /* Its kernels' jobs would not be ordered with this. */
+        failure_say(&failure, UST_E_NOT_FOUND, "the module has no variables");
+        settle(device, resource, &failure, NULL);
+    } else if (resource->kind == RESOURCE_DURABLE) {
+        settle(device, resource, NULL, NULL);
+    } else {
         return false;
-    settle(device, resource, NULL, NULL);
+    }
     return true;
 }
 
@@ -116,7 +133,7 @@ void replication_take(struct device_actor *device) {
         }
         if (resource->kind == RESOURCE_MODULE && resource->module.source)
             list = &device->sources;
-        else if (resource->kind == RESOURCE_KERNEL && resource->parent->module.source)
+        else if (resource_is_in_module(resource) && resource->parent->module.source)
             list = &resource->parent->module.parked;
         resource->replica.was_made = false; /* if it is renewed */
         resource->replica.attempts = 0;
@@ -179,7 +196,9 @@ static void ask_to_make(struct device_actor *device, struct worker *worker,
                               .where = resource->extent.offset,
                               .sealed = resource->sealed,
                               .has_descriptor = resource->fd >= 0};
-    if (resource->kind == RESOURCE_KERNEL) {
+    if (resource->kind == RESOURCE_STREAM) {
+        request.priority = resource->priority;
+    } else if (resource_is_in_module(resource)) {
         request.where = id_index(resource->parent->id);
         memcpy(request.name, resource->name, strlen(resource->name));
     } else if (resource->kind == RESOURCE_MODULE) {
@@ -254,6 +273,7 @@ static void note_kernel(struct device_actor *device, struct kernel *kernel,
                         const struct response *response) {
     kernel->native = response->native;
     kernel->guardable = response->guardable;
+    memcpy(kernel->facts, response->kernel, sizeof kernel->facts);
     if (*response->detail &&
         (kernel->why_not = heap_alloc(core_heap(device->core), PTX_REASON_SIZE)))
         text_from_worker(kernel->why_not, PTX_REASON_SIZE, response->detail, DETAIL_SIZE);
@@ -266,6 +286,8 @@ static void on_made(struct device_actor *device, struct worker *worker, struct r
         note_kernel(device, &resource->kernel, response);
     else if (resource->kind == RESOURCE_MODULE)
         resource->module.variables = response->variables;
+    else if (resource->kind == RESOURCE_PREPARED)
+        resource->prepared.operations = MIN(response->operations, LANE_STEPS);
     if (resource->kind == RESOURCE_SLAB && *fd < 0) {
         failure_say(&failure, UST_E_OS, "out of file descriptors");
     } else if (resource->kind == RESOURCE_SLAB && resource_borrow_fd(resource)) {
@@ -306,11 +328,17 @@ void replication_on_response(struct device_actor *device, struct worker *worker,
 
 /* ---- A worker's loss ---- */
 
+static bool is_undone(const struct resource *resource) {
+    return resource->state == RESOURCE_MADE && resource->kind == RESOURCE_PREPARED &&
+           lacking_for(resource);
+}
+
 static void withdraw(struct device_actor *device, uint64_t id, const struct failure *failure) {
     const struct resource *module = NULL;
     LIST_EACH (resource, &device->log, struct resource, replica.logged) {
         if (resource->replica.dropped || resource->state == RESOURCE_REFUSED ||
-            (resource->id != id && !(module && resource->parent == module)))
+            (resource->id != id &&
+             !(module && (resource->parent == module || is_undone(resource)))))
             continue;
         if (!module && resource->state == RESOURCE_MADE)
             system_log_later(device->core->system, UST_LOG_ERROR,

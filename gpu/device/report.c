@@ -76,7 +76,7 @@ static void log_variables(struct resources *all, const struct resource *module) 
     struct line line = {0};
     pthread_mutex_lock(&all->lock);
     LIST_EACH (kernel, &module->module.kernels, struct resource, sibling)
-        if (line.length < LINE_SIZE / 2)
+        if (kernel->kind == RESOURCE_KERNEL && line.length < LINE_SIZE / 2)
             line.length +=
                 (size_t)snprintf(line.text + line.length, LINE_SIZE - line.length, "%s%.*s",
                                  line.length ? ", " : "", LOGGED_NAME, kernel->name);

@@ -37,10 +37,11 @@ struct loss {
     struct failure failure; /* its status is UST_OK until it is */
     ust_duration at;
     uint32_t strikes;
-    bool crashed;     /* its own thread did, so only a job whose operation it was in is to blame */
-    bool blames_hook; /* a module's code crashed or hung outside any job */
-    bool blames_thread; /* of a module that has had no job there */
-    uint64_t module;    /* that module's id, or 0 */
+    bool crashed; /* its own thread did, so only a job whose operation it was in is to blame */
+    uint64_t crashed_lanes; /* a bit for each lane whose operations that thread calls */
+    bool blames_hook;       /* a module's code crashed or hung outside any job */
+    bool blames_thread;     /* of a module that has had no job there */
+    uint64_t module;        /* that module's id, or 0 */
     uint32_t overdue_lane;
     uint64_t overdue; /* the number of a job that ran alone past its deadline, or 0 */
     bool dismissed;   /* with the device, so it is no news */

@@ -31,7 +31,8 @@ static const struct job *culprit_of(const struct worker *worker) {
                        ? job_of(lane->jobs.first)
                        : NULL;
         LIST_EACH (job, &lane->jobs, struct job, node)
-            if (worker_is_calling(worker, index, job->wire->number))
+            if (loss->crashed_lanes >> index & 1 &&
+                worker_is_calling(worker, index, job->wire->number))
                 return job;
     }
     return NULL;

@@ -49,6 +49,7 @@ static struct job *copy_of(struct resources *all, struct job *kept) {
     job->accepted_in = kept->accepted_in;
     job->deadline = kept->deadline;
     job->kernel = kept->kernel;
+    job->prepared = kept->prepared;
     memcpy(job->wire, kept->wire, kept->wire->size);
     EACH_USE (use, kept) {
         struct resource *resource = handle_retain(&all->table, use->id, true);

@@ -73,7 +73,7 @@ static void condemn_for_fault(struct device_actor *device, struct worker *worker
     uint32_t crashed = channel->crashed;
     if (crashed)
         snprintf(failure.cause, sizeof failure.cause, "%s crashed (%s)",
-                 crashed == CRASHED_OWN ? "native code" : "a thread that a module started",
+                 crashed != CRASHED_STRAY ? "native code" : "a thread that a module started",
                  failure.name);
     enum loss_kind kind = failure.status == UST_E_FAULT ? LOSS_FAULT : LOSS_DEATH;
     if (failure.blame >= BLAME_DEVICE) {
@@ -88,8 +88,10 @@ static void condemn_for_fault(struct device_actor *device, struct worker *worker
     struct loss *loss = worker_condemn(device, worker, kind, &failure);
     ust_duration seen = channel->faulted_at;
     loss->at = MIN(seen, loss->at);
-    loss->crashed = crashed == CRASHED_OWN;
-    loss->blames_hook = loss->crashed && worker_is_in_hook(worker);
+    loss->crashed = crashed == CRASHED_OWN || crashed == CRASHED_BLOCKING;
+    loss->crashed_lanes =
+        crashed == CRASHED_BLOCKING ? (uint64_t)1 << channel->label % LANES : UINT64_MAX;
+    loss->blames_hook = crashed == CRASHED_OWN && worker_is_in_hook(worker);
     if (loss->crashed && !loss->blames_hook &&
         !is_in_operation(worker)) /* a job may have spoiled it */
         loss->strikes = CRASH_STRIKES;

@@ -11,10 +11,10 @@
 
 #include "base/compiler.h"
 #include "base/futex.h"
-#include "gpu/backend/backend.h"
+#include "gpu/ipc/wire.h"
 
 enum {
-    PROTOCOL_REVISION = 20, /* changes with anything in this file */
+    PROTOCOL_REVISION = 21, /* changes with anything in this file or wire.h */
     PROTOCOL_VERSION = UST_VERSION << 8 | PROTOCOL_REVISION,
     WORKER_SOCKET = 3, /* the descriptor that a worker process inherits */
 
@@ -22,6 +22,7 @@ enum {
     LANES = UST_MAX_STREAMS + 1,
     LANE_DEPTH = 1024, /* jobs in flight */
     LANE_STEPS = 512,  /* and their operations; with more, the driver would block the worker */
+    LONG_STEP = 8,     /* as many are reckoned for a native one, or one that sets a variable */
     /* A batch is what is claimed and counted as one: a job, or a graph of 2^n single launches. */
     SHORTEST_GRAPH = 4,
     LONGEST_GRAPH = 256,
@@ -60,7 +61,11 @@ enum resource_kind {
     RESOURCE_HOST,
     RESOURCE_DEVICE,
     RESOURCE_SLAB,
-    RESOURCE_DURABLE /* a range of a slab, which only the parent knows of */
+    RESOURCE_VARIABLE,
+    RESOURCE_PREPARED,
+    /* Only the parent knows of these. */
+    RESOURCE_DURABLE, /* a range of a slab */
+    RESOURCE_OUTCOME  /* of a job that others may depend on */
 };
 
 /* The first packet. */
@@ -80,7 +85,9 @@ struct request {
     uint32_t slot;           /* in the device's table of resources */
     enum resource_kind kind; /* RESOURCE_NONE drops what is in the slot */
     uint64_t size;
-    uint64_t where; /* a stream's lane, a module's label, a kernel's module, a slab's offset */
+    /* A stream's lane, a module's label, a kernel's or variable's module, a slab's offset. */
+    uint64_t where;
+    uint32_t priority; /* a stream's */
     bool sealed, has_descriptor;
     ust_guard guard; /* a module's; unless it is off, the descriptor holds a bundle */
     bool guard_required;
@@ -101,83 +108,23 @@ struct wire_error {
 struct response {
     uint32_t version;
     uint32_t backend;
-    uint32_t native;    /* the kernel that was asked for is an operation */
-    uint32_t guardable; /* or has a guarded form; if not, `detail` says why */
-    uint32_t variables; /* of the module that was: an enum variables */
+    uint32_t native;               /* the kernel that was asked for is an operation */
+    uint32_t guardable;            /* or has a guarded form; if not, `detail` says why */
+    uint32_t variables;            /* of the module that was: an enum variables */
+    uint32_t operations;           /* what the prepared job that was queues in the driver */
+    struct kernel_facts kernel[2]; /* of its plain form, and its guarded one */
     uint64_t arena, arena_size;
     struct backend_facts facts;
     struct wire_error error;
     char detail[DETAIL_SIZE]; /* after a good greeting: why it is `host`, or is exclusive */
 };
 
-/* ---- The ring: a wire_job, then each wire_step, each followed by its wire_args ---- */
-
-#define SLOT_VALUE UINT32_MAX
-#define SLOT_SCRATCH (UINT32_MAX - 1)
-#define LANE_PADDING UINT32_MAX /* a record that only fills the end of the ring */
-
-/* Besides the overlap tracker's. The second gives no spans, only the time of the whole job. */
-#define STAMP_OF_TRACE UINT32_MAX
-#define STAMP_OF_JOB (UINT32_MAX - 1)
-
-struct wire_job {
-    uint32_t size, lane;
-    uint64_t number; /* in its lane, so that an old record is never taken for a new one */
-    uint8_t step_count;
-    bool fills_sealed : 1; /* nothing else is in flight */
-    bool guarded : 1;      /* some launch of it is, so it may get a verdict */
-    bool counts_steps : 1; /* its stream writes `progress` after each */
-    uint16_t batch;        /* in a batch's first record, its length; the others follow at once */
-    uint32_t timed;        /* likewise: the batch's spans are wanted, with this stamp; or 0 */
-    uint64_t scratch_size;
+/* A variable's descriptor holds this and then its mirror: the bytes that a new worker gives it. */
+struct mirror {
+    _Alignas(CACHE_LINE) _Atomic uint64_t version; /* a stream writes it after the bytes */
+    _Atomic uint64_t from, to;                     /* what jobs may have set */
+    _Atomic bool is_filled;
 };
-
-/* `size` bytes follow, padded to a multiple of 8: a value, or how much of a buffer is meant. */
-struct wire_arg {
-    uint32_t slot;
-    uint16_t size;
-    uint8_t access;
-    bool is_sized; /* by the job, and not as all the rest */
-    uint64_t offset;
-};
-
-/* A copy has two arguments, to and from, and a zero has one. */
-struct wire_step {
-    ust_step_kind kind;
-    uint16_t arg_count;
-    uint8_t further_count; /* the last of those, which the kernel is not given */
-    bool in_guarded_form;
-    uint32_t kernel, shared_bytes;
-    ust_dim3 grid, block;
-    uint64_t size;
-};
-
-static inline size_t wire_arg_size(const struct wire_arg *arg) {
-    return sizeof *arg + round_up(arg->size, sizeof(uint64_t));
-}
-
-static inline uint64_t wire_arg_extent(const struct wire_arg *arg) {
-    return *(const uint64_t *)(arg + 1);
-}
-
-static inline const struct wire_arg *wire_next_arg(const struct wire_arg *arg) {
-    return (const struct wire_arg *)((const char *)arg + wire_arg_size(arg));
-}
-
-static inline const struct wire_step *wire_first_step(const struct wire_job *job) {
-    return (const struct wire_step *)(job + 1);
-}
-
-static inline const struct wire_arg *wire_first_arg(const struct wire_step *step) {
-    return (const struct wire_arg *)(step + 1);
-}
-
-static inline const struct wire_step *wire_next_step(const struct wire_step *step) {
-    const struct wire_arg *arg = wire_first_arg(step);
-    for (uint32_t i = 0; i < step->arg_count; i++)
-        arg = wire_next_arg(arg);
-    return (const struct wire_step *)arg;
-}
 
 /* ---- The channel ---- */
 
@@ -202,7 +149,9 @@ struct channel_lane {
     /* The latest job claimed. The worker raises it by compare-and-swap before the job's first
      * driver call, and the parent sets CLAIM_REVOKED when it gives the worker up. */
     _Alignas(CACHE_LINE) _Atomic uint64_t claimed;
-    _Atomic uint64_t calling; /* the job whose native operation the worker is in, or 0 */
+    /* The job whose operation the worker's thread is in, or whose blocking one has crashed; or 0.
+     */
+    _Atomic uint64_t calling;
     /* The latest that the worker has heard of as finished, with its spans written. */
     _Alignas(CACHE_LINE) _Atomic uint64_t reported;
     struct cell cells[LANE_DEPTH];
@@ -233,11 +182,12 @@ struct wire_span {
     uint32_t stamp;
     uint32_t kernel; /* its slot, or 0 for a copy or a zero */
     uint16_t lane, jobs;
-    uint32_t kind; /* a ust_step_kind */
+    uint32_t kind; /* a step's */
 };
 
-/* Which thread has, if no kernel is to blame. A stray one was not started by the worker. */
-enum crashed { CRASHED_NOT, CRASHED_OWN, CRASHED_STRAY };
+/* Which thread has, if no kernel is to blame: the worker's own, a lane's for blocking operations,
+ * or one that the worker did not start. */
+enum crashed { CRASHED_NOT, CRASHED_OWN, CRASHED_BLOCKING, CRASHED_STRAY };
 
 /* What a lane's stream writes. */
 struct counter {
@@ -279,7 +229,7 @@ struct channel {
     _Atomic uint64_t in_hook; /* the origin, while it runs a module's code for a request */
     _Atomic uint64_t faulted; /* the origin, once the three below are written */
     uint32_t crashed;         /* an enum crashed */
-    uint32_t label;           /* of the module whose loading started the stray thread, or 0 */
+    uint32_t label; /* that lane; or of the module whose loading started the stray thread, or 0 */
     ust_duration faulted_at;
     struct wire_error fault;
 

@@ -11,13 +11,16 @@
 struct checked_job {
     ust_job job;           /* its steps are still the caller's */
     bool is_plain;         /* so `job` can be read as it stands */
-    uint32_t arg_count;    /* in all its launches, with their further buffers */
+    uint32_t arg_count;    /* its own, and in all its launches with their further buffers */
     uint32_t handle_count; /* what job_next_handle will give */
-    size_t value_bytes;    /* with each value rounded up to 8 */
+    size_t value_bytes;    /* with each value rounded up to 8, and with the tensor maps */
+    size_t launch_bytes;   /* as its kernels get them */
 };
 
 /* Refuses, in words, all that is wrong whatever the job's handles stand for. */
 ust_status job_check(const ust_job *given, struct checked_job *checked);
+/* The same for one that is to be prepared. */
+ust_status job_check_to_prepare(const ust_job *given, struct checked_job *checked);
 
 /* A multiple of 8. */
 static inline size_t job_copy_size(const struct checked_job *checked) {
@@ -25,7 +28,9 @@ static inline size_t job_copy_size(const struct checked_job *checked) {
            checked->arg_count * sizeof(ust_arg) + checked->value_bytes;
 }
 
-/* Writes a plain copy, values included, to that many bytes that are aligned to 8. */
+/* Writes a plain copy to that many bytes that are aligned to 8. It borrows the caller's values. */
+ust_job *job_copy_structs(const struct checked_job *checked, void *memory);
+/* The same with the values of its steps. */
 ust_job *job_copy(const struct checked_job *checked, void *memory);
 
 /* ---- What a plain job names ---- */
@@ -36,6 +41,21 @@ struct job_handle {
     ust_access access;           /* UST_BY_VALUE for a kernel */
     size_t offset, size;         /* an argument's `size` of 0 means all the rest */
 };
+
+static inline bool ranges_overlap(struct job_handle a, struct job_handle b) {
+    return *a.device == *b.device && *a.id == *b.id && a.size && b.size &&
+           a.offset < b.offset + b.size && b.offset < a.offset + a.size;
+}
+
+static inline const ust_arg *step_arg(const ust_step *step, size_t index) {
+    return index < step->arg_count ? &step->args[index] : &step->further[index - step->arg_count];
+}
+
+/* Whether the argument is a value that has these bytes in it. */
+static inline bool arg_holds(const ust_arg *arg, const void *field, size_t size) {
+    return !arg->access && size <= arg->size &&
+           (uintptr_t)field - (uintptr_t)arg->value <= arg->size - size;
+}
 
 /* A launch has its arguments and then its further buffers, a copy has `to` and `from`, and a zero
  * has `to`. */
@@ -48,8 +68,7 @@ static inline size_t step_operand_count(const ust_step *step) {
 /* An argument that is a value has no access, and its words mean nothing. */
 static inline struct job_handle step_operand(const ust_step *step, size_t index) {
     if (step->kind == UST_STEP_LAUNCH) {
-        const ust_arg *arg =
-            index < step->arg_count ? &step->args[index] : &step->further[index - step->arg_count];
+        const ust_arg *arg = step_arg(step, index);
         return (struct job_handle){&arg->buffer.device, &arg->buffer.id, arg->access, arg->offset,
                                    arg->size};
     }

@@ -24,7 +24,7 @@ static inline uint64_t buffer_damaged_at(const struct resources *all,
 static inline ust_status buffer_damage(const struct resources *all, const struct resource *buffer) {
     if (buffer->kind == RESOURCE_DURABLE && buffer->parent->slab.spoiled)
         return UST_E_STALE;
-    if (buffer->kind == RESOURCE_HOST)
+    if (buffer->kind == RESOURCE_HOST || buffer->kind == RESOURCE_VARIABLE)
         return UST_OK;
     uint64_t made_in = buffer->state == RESOURCE_MADE ? buffer->buffer.made_in : UINT64_MAX;
     uint64_t trusted_from = buffer->buffer.trusted_from;

@@ -27,7 +27,7 @@ ust_status resource_create(struct resources *all, enum resource_kind kind, const
     if (name)
         memcpy(made->name, name, length + 1);
     size_t room =
-        length + (1 << kind & (KINDS_MODULE | KINDS_KERNEL) ? REFUSAL_SIZE : 2 * CAUSE_SIZE);
+        length + (1 << kind & (KINDS_MODULE | KINDS_IN_MODULE) ? REFUSAL_SIZE : 2 * CAUSE_SIZE);
     ust_status status = completion_create(all->core->system, address, room, &made->completion);
     if (status || (status = handle_take(&all->table, heap, made, &made->id))) {
         heap_free(heap, made->completion);
@@ -47,10 +47,10 @@ static void hand_over(struct resources *all, struct resource *resource) {
     resource->is_handed = true;
 }
 
-/* The answer for a module or a kernel is of use even if its handle is freed, so that request has a
+/* The answer for code is of use even if its handle is freed, so that request has a
  * reference. Memory that is freed before it is made is for nobody. */
 static bool request_has_reference(const struct resource *resource) {
-    return 1 << resource->kind & (KINDS_MODULE | KINDS_KERNEL);
+    return 1 << resource->kind & (KINDS_MODULE | KINDS_IN_MODULE | KINDS_PREPARED);
 }
 
 static void enqueue(struct resources *all, struct resource *resource) {
@@ -81,6 +81,20 @@ static ust_status place_durable(struct resources *all, struct resource *buffer,
     return UST_OK;
 }
 
+/* A variable has one handle, since two would each have their own idea of what it was set to. */
+static ust_status join_module(struct resource *resource) {
+    struct list *members = &resource->parent->module.kernels;
+    if (!resource_has_handle(resource->parent))
+        return UST_E_FREED;
+    if (resource->kind == RESOURCE_VARIABLE)
+        LIST_EACH (other, members, struct resource, sibling)
+            if (other->kind == RESOURCE_VARIABLE && other->state != RESOURCE_REFUSED &&
+                strcmp(other->name, resource->name) == 0)
+                return refuse(UST_E_NAME_TAKEN, "the variable has a handle already");
+    list_append(members, &resource->sibling);
+    return UST_OK;
+}
+
 static ust_status try_request(struct resources *all, struct resource *resource,
                               struct resource **slab, uint64_t *device, uint64_t *id) {
     pthread_mutex_lock(&all->lock);
@@ -89,11 +103,9 @@ static ust_status try_request(struct resources *all, struct resource *resource,
         status = memory_charge(all, resource);
     else if (!status && resource->kind == RESOURCE_DURABLE)
         status = place_durable(all, resource, slab);
-    else if (!status && resource->kind == RESOURCE_KERNEL && !resource_has_handle(resource->parent))
-        status = UST_E_FREED;
+    else if (!status && resource_is_in_module(resource))
+        status = join_module(resource);
     if (!status) {
-        if (resource->kind == RESOURCE_KERNEL)
-            list_append(&resource->parent->module.kernels, &resource->sibling);
         enqueue(all, resource);
         if (resource->kind != RESOURCE_STREAM)
             *resource->word |= SLOT_HAS_HANDLE;
@@ -144,9 +156,11 @@ struct resource *resources_take(struct resources *all, bool *released) {
 static void describe(const struct resource *resource, const struct failure *failure,
                      const char *log, char *text) {
     int length = 0;
-    if (resource->kind == RESOURCE_KERNEL)
-        length = snprintf(text, REFUSAL_SIZE, "kernel %.200s: ", resource->name);
-    else if (resource->kind != RESOURCE_MODULE && resource->kind != RESOURCE_STREAM)
+    if (resource_is_in_module(resource))
+        length = snprintf(text, REFUSAL_SIZE,
+                          "%s %.200s: ", resource->kind == RESOURCE_KERNEL ? "kernel" : "variable",
+                          resource->name);
+    else if (resource_is_buffer(resource) || resource->kind == RESOURCE_SLAB)
         length = snprintf(text, REFUSAL_SIZE, "%zu bytes: ", resource->size);
     /* The cause has the log's first line. */
     const char *more = log ? strchr(log, '\n') : NULL;
@@ -162,7 +176,7 @@ static void note_refusal(struct resources *all, struct resource *resource,
         resource->refusal->failure = *failure;
         memcpy(resource->refusal->detail, detail, size);
     }
-    if (resource->kind == RESOURCE_MODULE)
+    if (request_has_reference(resource))
         resource_close_fd(resource);
 }
 
@@ -234,6 +248,8 @@ void resource_settle(struct resources *all, struct resource *resource,
 static const char *words_for_null(unsigned kinds) {
     if (kinds == KINDS_BUFFER)
         return "the handle of a buffer or its pool is null";
+    if (kinds == KINDS_PREPARED || kinds == KINDS_OUTCOME)
+        return kinds == KINDS_OUTCOME ? "a job's id is null" : "the prepared job's handle is null";
     return kinds == KINDS_KERNEL ? "the kernel's handle is null" : "the module's handle is null";
 }
 
@@ -300,8 +316,8 @@ static struct resource *take_kernel(struct resources *all, struct resource *modu
 }
 
 bool resource_free_handle(struct resources *all, struct resource *resource) {
-    if (resource->kind == RESOURCE_KERNEL ? !take_kernel(all, resource->parent, resource)
-                                          : !clear_handle(resource))
+    if (resource_is_in_module(resource) ? !take_kernel(all, resource->parent, resource)
+                                        : !clear_handle(resource))
         return false;
     if (resource->kind == RESOURCE_MODULE)
         for (struct resource *kernel; (kernel = take_kernel(all, resource, NULL));)
@@ -347,7 +363,13 @@ void resource_release(struct resources *all, struct resource *resource) {
         if (left)
             return;
         struct resource *parent = resource->parent;
-        let_go(all, resource);
+        struct prepared prepared =
+            resource->kind == RESOURCE_PREPARED ? resource->prepared : (struct prepared){0};
+        let_go(all, resource); /* first, so that workers drop it before what it stands on */
+        for (uint32_t i = 0; i < prepared.kernel_count; i++)
+            resource_release(all, prepared.kernels[i]);
+        heap_free(core_heap(all->core), (void *)prepared.kernels);
+        heap_free(core_heap(all->core), prepared.model);
         resource = parent;
     }
 }

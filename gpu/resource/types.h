@@ -44,7 +44,8 @@ struct slab {
 };
 
 struct module {
-    struct list kernels;    /* that have handles; under the lock of `struct resources` */
+    struct list
+        kernels; /* and variables, that have handles; under the lock of `struct resources` */
     _Atomic uint32_t users; /* a bit for each worker that has been sent a job of it */
     ust_guard guard;        /* never the default */
     bool guard_required;
@@ -61,10 +62,20 @@ struct kernel {
     bool listed;
     _Atomic bool native; /* an operation */
     _Atomic bool in_guarded_form;
-    bool guardable;                 /* these two are set before RESOURCE_MADE */
+    bool guardable;                 /* these three are set before RESOURCE_MADE */
+    struct kernel_facts facts[2];   /* by its form */
+    _Atomic uint32_t series;        /* see stream/metrics.h */
     char *why_not;                  /* may be NULL */
     _Atomic ust_duration least_run; /* about the shortest of its recent jobs */
     _Atomic ust_duration usual_run; /* about the longest of its recent jobs; 0 if none is done */
+};
+
+/* See stream/prepared.h. Both pointers are freed with it. */
+struct prepared {
+    struct model *model;
+    struct resource **kernels; /* to each of which it has a reference */
+    uint32_t kernel_count;
+    uint32_t operations; /* set before RESOURCE_MADE */
 };
 
 /* The DeviceActor's: see device/replication.h. */
@@ -84,7 +95,8 @@ struct resource {
     uint64_t id;
     _Atomic uint64_t *word; /* its slot's */
     size_t size;
-    struct resource *parent; /* a kernel's module, a durable buffer's slab, a lease's pool */
+    struct resource
+        *parent; /* a kernel's or variable's module, a durable buffer's slab, a lease's pool */
 
     _Atomic enum resource_state state; /* the DeviceActor changes it, but for a renewal */
     ust_status refused_with;           /* these two are set before RESOURCE_REFUSED */
@@ -99,17 +111,24 @@ struct resource {
 
     /* Under the lock of `struct resources`. */
     struct node handed;  /* on its way to the DeviceActor */
-    struct node sibling; /* in its module's kernels, or the slabs */
+    struct node sibling; /* in its module's kernels, the slabs, or the failed outcomes */
     bool is_handed, was_requested, released;
     uint64_t charged;     /* to the device's memory */
     struct extent extent; /* in its parent, or in the arena; a stream's lane is its offset */
 
     struct replica replica;
     union {
-        struct buffer buffer;
+        struct {
+            struct buffer buffer; /* also of a module and an outcome, for the order of their jobs */
+            union {
+                struct module module;
+                uint64_t serial; /* an outcome's */
+            };
+        };
         struct slab slab;
-        struct module module;
         struct kernel kernel;
+        struct prepared prepared;
+        uint32_t priority; /* a stream's */
     };
     char name[];
 };
@@ -135,18 +154,32 @@ struct resources {
     struct space arena;
     struct gaps arena_gaps, slab_gaps[2]; /* the writable, and the sealed */
 
+    struct list failed; /* outcomes, oldest first */
+    uint32_t failed_count;
+    _Atomic uint64_t last_outcome, forgotten_outcome; /* serials; these two need no lock */
+
     pthread_mutex_t lease_lock; /* for every buffer pool */
     struct list pools;
 };
 
 enum {
-    KINDS_BUFFER = 1 << RESOURCE_HOST | 1 << RESOURCE_DEVICE | 1 << RESOURCE_DURABLE,
+    KINDS_BUFFER =
+        1 << RESOURCE_HOST | 1 << RESOURCE_DEVICE | 1 << RESOURCE_DURABLE | 1 << RESOURCE_VARIABLE,
     KINDS_MODULE = 1 << RESOURCE_MODULE,
-    KINDS_KERNEL = 1 << RESOURCE_KERNEL
+    KINDS_KERNEL = 1 << RESOURCE_KERNEL,
+    KINDS_PREPARED = 1 << RESOURCE_PREPARED,
+    KINDS_OUTCOME = 1 << RESOURCE_OUTCOME,
+    KINDS_IN_MODULE = KINDS_KERNEL | 1 << RESOURCE_VARIABLE,
+    KINDS_ORDERED = KINDS_BUFFER | KINDS_MODULE | KINDS_OUTCOME
 };
 
 static inline bool resource_is_buffer(const struct resource *resource) {
     return KINDS_BUFFER & 1 << resource->kind;
+}
+
+/* Whether it is found by its name in a module, and freed with that. */
+static inline bool resource_is_in_module(const struct resource *resource) {
+    return KINDS_IN_MODULE & 1 << resource->kind;
 }
 
 static inline bool resource_is_lease(const struct resource *resource) {

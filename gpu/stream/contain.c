@@ -7,16 +7,31 @@
 #include "gpu/core/trace.h"
 #include "gpu/stream/describe.h"
 #include "gpu/stream/doubt.h"
+#include "gpu/stream/model.h"
+
+static bool choose_form(struct job *job, const struct resource *member) {
+    if (member->kind == RESOURCE_VARIABLE)
+        return member->parent->module.in_guarded_form;
+    bool in_guarded_form = member->kind == RESOURCE_KERNEL && kernel_is_in_guarded_form(member);
+    job->wire->guarded |= in_guarded_form && member->kernel.guardable;
+    return in_guarded_form;
+}
 
 void contain_choose_forms(const struct resources *all, struct job *job) {
     struct wire_step *step = (struct wire_step *)wire_first_step(job->wire);
     job->stopped_at = 0;
+    if (job->prepared) {
+        uint8_t *form = (uint8_t *)wire_forms(step);
+        EACH_USE (use, job)
+            if (resource_is_in_module(use->resource))
+                *form++ = choose_form(job, use->resource);
+        return;
+    }
     for (uint32_t i = 0; i < job->wire->step_count; i++) {
         step = i ? (struct wire_step *)wire_next_step(step) : step;
-        const struct resource *kernel =
-            step->kind == UST_STEP_LAUNCH ? step_kernel(all, step) : NULL;
-        step->in_guarded_form = kernel && kernel_is_in_guarded_form(kernel);
-        job->wire->guarded |= step->in_guarded_form && kernel->kernel.guardable;
+        uint32_t slot = step->kind == UST_STEP_COPY ? wire_arg_at(step, 1)->slot : step->kernel;
+        step->in_guarded_form = step->kind != UST_STEP_ZERO && slot != SLOT_SCRATCH &&
+                                choose_form(job, handle_slot(&all->table, slot)->resource);
     }
 }
 
@@ -53,7 +68,7 @@ static void read_fault(struct channel *channel, const struct job *job, struct wi
     if (explained)
         memcpy(fault, &explanation->fault, sizeof *fault);
     if (!explained || (unsigned)facts->kind > UST_FAULT_STOPPED ||
-        fault->step >= job->wire->step_count || facts->argument < UST_NONE ||
+        fault->step >= job_step_count(job) || facts->argument < UST_NONE ||
         facts->argument >= UST_MAX_ARGS)
         *fault = (struct wire_fault){.facts.argument = UST_NONE};
     fault->file[sizeof fault->file - 1] = fault->text[sizeof fault->text - 1] = '\0';

@@ -4,13 +4,17 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "gpu/stream/model.h"
+
 enum { SHOWN_NAME = 160, LAUNCHES_SIZE = 2 * SHOWN_NAME };
 
 size_t describe_step(const struct wire_step *step, const char *kernel, bool native,
                      int longest_name, char *text, size_t size) {
+    if (step->kind == STEP_PLAN)
+        return (size_t)snprintf(text, size, "prepared job of %" PRIu64 " steps", step->size);
     if (step->kind != UST_STEP_LAUNCH)
-        return (size_t)snprintf(text, size, "%s of %" PRIu64 " bytes",
-                                step->kind == UST_STEP_COPY ? "copy" : "zero", step->size);
+        return (size_t)snprintf(text, size, "%s of %" PRIu64 " bytes", step_kind_name(step->kind),
+                                step->size);
     if (kernel && native)
         return (size_t)snprintf(text, size, "%.*s", longest_name, kernel);
     return (size_t)snprintf(text, size, "%.*s<<<(%u,%u,%u), (%u,%u,%u), %u>>>", longest_name,
@@ -40,12 +44,15 @@ static bool lists(const char *text, const char *launch) {
 /* Writes the launches in question, each once, and returns the first one's kernel. */
 static const char *describe_launches(const struct resources *all, const struct job *job,
                                      uint32_t only, char *text) {
-    const struct wire_step *step = wire_first_step(job->wire);
     const char *first = NULL;
     size_t length = 0;
     text[0] = '\0';
-    for (uint32_t i = 0; i < job->wire->step_count; i++, step = wire_next_step(step)) {
-        if (step->kind != UST_STEP_LAUNCH || (only < job->wire->step_count && i != only))
+    if (job->prepared && only == ANY_STEP) {
+        describe_step(wire_first_step(job->wire), NULL, false, 0, text, LAUNCHES_SIZE);
+        return NULL;
+    }
+    EACH_STEP (step, job) {
+        if (step->kind != UST_STEP_LAUNCH || (only != ANY_STEP && step_index != only))
             continue;
         const struct resource *kernel = step_kernel(all, step);
         bool native = kernel->kernel.native;
@@ -69,31 +76,31 @@ uint32_t describe_guilty_step(const struct channel *channel, const struct job *j
     if (wire->counts_steps)
         return steps_finished(&channel->counters[wire->lane], wire->number);
     uint32_t guilty = ANY_STEP;
-    const struct wire_step *step = wire_first_step(wire);
-    for (uint32_t i = 0; i < wire->step_count; i++, step = wire_next_step(step)) {
+    EACH_STEP (step, job) {
         if (step->kind != UST_STEP_LAUNCH && status == UST_E_FAULT)
             continue;
         if (guilty != ANY_STEP)
             return ANY_STEP;
-        guilty = i;
+        guilty = step_index;
     }
     return guilty;
 }
 
 void describe_outcome(const struct resources *all, struct job *job, ust_outcome outcome,
                       const struct failure *failure, uint32_t step) {
+    step = step < job_step_count(job) ? step : ANY_STEP;
     ust_completion result = {.outcome = outcome,
                              .generation = all->core->generation,
                              .attempts = job->attempts.made,
                              .blame = job->blame,
-                             .failed_step = step < job->wire->step_count ? step + 1 : 0,
+                             .failed_step = step == ANY_STEP ? 0 : step + 1,
                              .card_time = job->card_time,
                              .kernel = job_kernel_name(job)};
     char launches[LAUNCHES_SIZE];
     char detail[sizeof launches + CAUSE_SIZE + 2];
     if (failure && job->completion) {
         const char *kernel = describe_launches(all, job, step, launches);
-        snprintf(detail, sizeof detail, "%s%s%s", launches, kernel ? ": " : "", failure->cause);
+        snprintf(detail, sizeof detail, "%s%s%s", launches, *launches ? ": " : "", failure->cause);
         result.kernel = kernel ? kernel : result.kernel;
         result.detail = detail;
     }

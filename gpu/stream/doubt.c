@@ -1,5 +1,7 @@
 #include "gpu/stream/doubt.h"
 
+#include "gpu/stream/model.h"
+
 #define OPEN UINT64_MAX
 
 enum { MOST_DOUBTS = 256 };
@@ -82,11 +84,17 @@ void buffer_clear_doubt(const struct resources *all, struct resource *resource) 
 /* ---- Jobs ---- */
 
 /* Empty unless the argument has this access to what backs `buffer`. */
-static struct span touched(const struct wire_arg *arg, ust_access access, struct resource *buffer) {
-    if (!(arg->access & access) || arg->slot != id_index(resource_backing(buffer)->id))
+static struct span touched(const struct job *job, const struct wire_arg *given, ust_access access,
+                           struct resource *buffer) {
+    if (!(given->access & access))
+        return (struct span){0};
+    struct wire_arg arg = *given;
+    uint64_t extent = wire_arg_extent(given);
+    wire_bind(&arg, &extent, wire_first_step(job->wire));
+    if (arg.slot != id_index(resource_backing(buffer)->id))
         return (struct span){0};
     return overlap_of((struct span){buffer->extent.offset, buffer->size},
-                      (struct span){arg->offset, wire_arg_extent(arg)});
+                      (struct span){arg.offset, extent});
 }
 
 /* Whether the steps before `reader` have set all of it, from its start on. A launch with no size
@@ -95,11 +103,11 @@ static struct span touched(const struct wire_arg *arg, ust_access access, struct
 static bool is_own_work(const struct job *job, const struct wire_step *reader,
                         struct resource *buffer, struct span span) {
     bool needs_size = reader->kind != UST_STEP_COPY && !job->starts_afresh;
-    for (const struct wire_step *step = wire_first_step(job->wire); step != reader && span.size;
+    for (const struct wire_step *step = job_first_step(job); step != reader && span.size;
          step = wire_next_step(step)) {
         const struct wire_arg *arg = wire_first_arg(step);
         for (uint32_t i = 0; i < step->arg_count; i++, arg = wire_next_arg(arg)) {
-            struct span set = overlap_of(span, touched(arg, UST_WRITE, buffer));
+            struct span set = overlap_of(span, touched(job, arg, UST_WRITE, buffer));
             if (set.address == span.address && (arg->is_sized || !needs_size))
                 span = between(end_of(set), end_of(span));
         }
@@ -110,11 +118,10 @@ static bool is_own_work(const struct job *job, const struct wire_step *reader,
 static bool reads_doubt(const struct job *job, struct resource *resource) {
     const struct buffer *buffer = &resource->buffer;
     uint64_t serial = job->state == JOB_NEW ? OPEN : job->serial;
-    const struct wire_step *step = wire_first_step(job->wire);
-    for (uint32_t i = 0; i < job->wire->step_count; i++, step = wire_next_step(step)) {
+    EACH_STEP (step, job) {
         const struct wire_arg *arg = wire_first_arg(step);
         for (uint32_t k = 0; k < step->arg_count; k++, arg = wire_next_arg(arg)) {
-            struct span read = touched(arg, UST_READ, resource);
+            struct span read = touched(job, arg, UST_READ, resource);
             for (uint32_t n = 0; read.size && n < buffer->doubt_count; n++)
                 if (serial <= buffer->doubts[n].until &&
                     !is_own_work(job, step, resource, overlap_of(read, buffer->doubts[n].span)))
@@ -143,11 +150,10 @@ static void judge_output(const struct resources *all, const struct job *job,
     struct buffer *buffer = &resource->buffer;
     lock_take(&buffer->lock);
     uint64_t until = resource->kind == RESOURCE_HOST ? all->core->last_serial : OPEN;
-    const struct wire_step *step = wire_first_step(job->wire);
-    for (uint32_t i = 0; i < job->wire->step_count; i++, step = wire_next_step(step)) {
+    EACH_STEP (step, job) {
         const struct wire_arg *arg = wire_first_arg(step);
         for (uint32_t k = 0; k < step->arg_count; k++, arg = wire_next_arg(arg)) {
-            struct span written = touched(arg, UST_WRITE, resource);
+            struct span written = touched(job, arg, UST_WRITE, resource);
             if (written.size && (!is_done || (arg->is_sized && arg->access == UST_WRITE)))
                 take_out(all, buffer, written);
             if (written.size && !is_done)
@@ -162,7 +168,7 @@ void job_doubt_output(struct resources *all, struct job *job) {
     if (!all->has_doubted)
         all->has_doubted = true;
     EACH_USE (use, job)
-        if (use->access.writes)
+        if (use->access.writes && resource_is_buffer(use->resource))
             judge_output(all, job, use->resource, false);
 }
 

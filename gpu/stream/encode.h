@@ -6,6 +6,6 @@
 
 /* The new job has a reference to all that it names, and its completion. */
 ust_status job_encode(struct resources *all, const ust_job *given, ust_address address,
-                      struct job **job);
+                      struct job **job, ust_job_id **id);
 
 #endif

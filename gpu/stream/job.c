@@ -1,5 +1,7 @@
 #include "gpu/stream/job.h"
 
+#include <string.h>
+
 #include "base/assert.h"
 #include "gpu/stream/doubt.h"
 
@@ -48,6 +50,31 @@ struct job *job_allocate(struct resources *all, uint32_t use_count, size_t wire_
                             .wire = (struct wire_job *)&job->uses[use_count]};
     }
     return job;
+}
+
+struct use *job_use_at(struct job *job, uint64_t id) {
+    uint32_t low = 0;
+    for (uint32_t high = job->use_count; low < high;) {
+        uint32_t middle = (low + high) / 2;
+        if (job->uses[middle].id < id)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return &job->uses[low];
+}
+
+struct use *job_add_use(struct resources *all, struct job *job, struct resource *resource) {
+    struct use *use = job_use_at(job, resource->id);
+    struct use *end = job->uses + job->use_count;
+    if (use < end && use->resource == resource) {
+        resource_release(all, resource);
+        return use;
+    }
+    memmove(use + 1, use, (size_t)(end - use) * sizeof *use);
+    *use = (struct use){.job = job, .resource = resource, .id = resource->id};
+    job->use_count++;
+    return use;
 }
 
 void job_discard(struct resources *all, struct job *job) {

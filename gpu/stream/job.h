@@ -23,15 +23,15 @@ enum job_origin {
     JOB_OF_WARM_UP  /* a copy of a kept one, which nobody waits for */
 };
 
-/* A job's reference to a kernel or a buffer. They are sorted by id, which is the order of locking.
- */
+/* A job's reference to a resource. They are sorted by id, which is the order of locking. */
 struct use {
     struct access access;
     struct job *job;
     struct resource *resource;
     uint64_t id;
-    bool ordered; /* `access` is in the buffer's queue */
-    bool rereads; /* the job may be replayed after later members of its graph have run */
+    struct span written; /* for idempotence.c */
+    bool ordered;        /* `access` is in the buffer's queue */
+    bool rereads;        /* the job may be replayed after later members of its graph have run */
 };
 
 struct job {
@@ -48,7 +48,11 @@ struct job {
     ust_address address;
     struct envelope *completion;
     ust_duration deadline;
-    struct resource *kernel; /* its first, or NULL */
+    struct resource *kernel;  /* its first, or NULL */
+    struct resource *outcome; /* if it has an id */
+    struct resource *prepared;
+    struct tally *tally; /* NULL for a warm-up's copy */
+    ust_duration accepted_at;
 
     uint32_t max_attempts;
     bool idempotent, warm_up, alone, timed;
@@ -56,6 +60,7 @@ struct job {
     bool exposes_host;  /* a kernel or an operation of it writes to a host buffer */
     bool leads;     /* it writes what an older one rereads, so it joins no graph but as its first */
     bool cancelled; /* with UST_CANCEL_RUNNING, after it was sent */
+    bool is_done;   /* it has ended with UST_DONE */
     bool was_held;  /* in any of the states that hold others */
     ust_coalesce coalesce; /* UST_COALESCE_NEVER if the job is not of a form that can */
 
@@ -91,6 +96,10 @@ static inline struct job *job_of(const struct node *node) {
 
 /* With room for the uses and `wire_size` bytes. */
 struct job *job_allocate(struct resources *all, uint32_t use_count, size_t wire_size);
+/* Gives the job's one use of the resource, to which the caller's reference goes. */
+struct use *job_add_use(struct resources *all, struct job *job, struct resource *resource);
+/* The place of the use with this id, or where it would go. */
+struct use *job_use_at(struct job *job, uint64_t id);
 /* For one that was never accepted. */
 void job_discard(struct resources *all, struct job *job);
 

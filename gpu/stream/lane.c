@@ -12,14 +12,16 @@
 
 /* What a batch queues in the driver, at most. A graph is one step. For operations it is a guess. */
 static uint32_t operations(const struct core *core, struct job *first, bool timed) {
-    enum { PER_OPERATION = 8 };
     uint32_t steps = first->wire->step_count;
     uint32_t count = steps * (1U + first->wire->counts_steps) + (timed ? steps + 1 : 0) +
                      (first->wire->scratch_size ? 2 : 0) +
                      (core->options.notify == UST_NOTIFY_COUNTER ? 1 : 2);
+    if (first->prepared)
+        return MIN(count + first->prepared->prepared.operations, LANE_STEPS);
     EACH_USE (use, first)
-        if (use->resource->kind == RESOURCE_KERNEL && use->resource->kernel.native)
-            return MIN(count + steps * PER_OPERATION, LANE_STEPS);
+        if (use->resource->kind == RESOURCE_VARIABLE ||
+            (use->resource->kind == RESOURCE_KERNEL && use->resource->kernel.native))
+            return MIN(count + steps * LONG_STEP, LANE_STEPS);
     return count;
 }
 
@@ -63,15 +65,16 @@ static bool enter(struct stream *stream, struct lanes *lanes, const struct job *
     return may;
 }
 
-/* Returns whether any of its kernels runs in its guarded form. */
+/* Returns whether the job's record is to be told which forms to use. */
 static bool note_users(struct lanes *lanes, struct job *job) {
-    bool guards = false;
+    bool guards = job->prepared;
     EACH_USE (use, job) {
         struct resource *module =
             use->resource->kind == RESOURCE_KERNEL ? use->resource->parent : NULL;
         if (module && job->origin != JOB_OF_WARM_UP && !(module->module.users & lanes->bit))
             module->module.users |= lanes->bit;
-        guards |= module && kernel_is_in_guarded_form(use->resource);
+        guards |= module ? kernel_is_in_guarded_form(use->resource)
+                         : use->resource->kind == RESOURCE_VARIABLE;
     }
     if (job->exposes_host && !lanes->has_exposed_host)
         lanes->has_exposed_host = true;
@@ -102,7 +105,7 @@ bool lane_send(struct stream *stream, struct lanes *lanes, struct job *first, ui
     size_t size = batch_size(first, count);
     size_t to_end = JOB_RING - lane->ring_written % JOB_RING;
     size_t padding = to_end < size ? to_end : 0; /* a batch does not wrap */
-    first->wire->counts_steps = alone && first->kernel && !first->timed;
+    first->wire->counts_steps = alone && first->kernel && !first->timed && !first->prepared;
     first->operations = operations(core, first, timed);
     if (lane->alone || lane->sent - lane->finished + count > LANE_DEPTH ||
         lane->operations + first->operations > LANE_STEPS ||
@@ -208,12 +211,19 @@ static void remember(const struct resources *all, struct lane *lane, const struc
     }
 }
 
+/* Of jobs that are seen to finish together, each is taken to have run as long as the others. */
+struct pace {
+    ust_duration began, run; /* the next job's */
+};
+
 /* `left` is how many jobs the cell still covers, with this one. */
 static void finish_job(struct stream *stream, struct lanes *lanes, const struct cell *cell,
-                       uint32_t left, ust_duration run) {
+                       uint32_t left, struct pace *pace) {
     struct lane *lane = &lanes->at[stream->lane];
     struct job *job = lane_remove(lanes, stream->lane, lane->jobs.first);
     attempt_count(&job->attempts);
+    tally_times(job->tally, pace->began - job->accepted_at, pace->run);
+    pace->began += pace->run;
     if (job->origin == JOB_OF_USER && !lanes->has_worked)
         lanes->has_worked = true;
     if ((job->wire->guarded || stream->streams->resources->has_doubted) &&
@@ -221,7 +231,7 @@ static void finish_job(struct stream *stream, struct lanes *lanes, const struct 
         return;
     if (!*(const volatile uint32_t *)&cell->error.status) {
         if (job->state != JOB_FENCED)
-            note_run(job, run);
+            note_run(job, pace->run);
         if (left <= REMEMBERED_STEPS)
             remember(stream->streams->resources, lane, job->wire);
         if (job->wire->timed)
@@ -239,7 +249,7 @@ static void finish_job(struct stream *stream, struct lanes *lanes, const struct 
 }
 
 /* Here and below, false means that the worker's word is not to be believed. */
-static bool finish_batch(struct stream *stream, struct lanes *lanes, ust_duration run) {
+static bool finish_batch(struct stream *stream, struct lanes *lanes, struct pace *pace) {
     const struct lane *lane = &lanes->at[stream->lane];
     uint32_t length = lane_running(lane);
     for (uint32_t done = 0; done < length;) {
@@ -251,7 +261,7 @@ static bool finish_batch(struct stream *stream, struct lanes *lanes, ust_duratio
         if (covers != 1 && covers != length - done)
             return false;
         for (done += covers; covers; covers--)
-            finish_job(stream, lanes, cell, covers, run);
+            finish_job(stream, lanes, cell, covers, pace);
     }
     return true;
 }
@@ -262,7 +272,7 @@ static void trace_span(struct resources *all, const struct wire_span *span) {
     struct kernel_name kernel;
     if (!system_traces(system) || span->lane >= LANES || span->end >= clock_now() + MOST_SKEW)
         return;
-    const char *name = span->kind == UST_STEP_COPY ? "copy" : "zero";
+    const char *name = step_kind_name(span->kind);
     if (span->kind == UST_STEP_LAUNCH)
         name = resource_name_kernel(all, handle_current(&all->table, span->kernel), &kernel)
                    ? kernel.text
@@ -319,9 +329,10 @@ static bool finish_up_to(struct stream *stream, struct lanes *lanes, uint64_t la
     restart_younger_clocks(lanes, lane, now); /* while this lane still shows as the older */
     /* Not counting its wait for the worker, or many busy streams would make each kernel seem long.
      */
-    ust_duration run = (now - lane_head_began(lanes, stream->lane, now)) / (int64_t)count;
+    ust_duration began = lane_head_began(lanes, stream->lane, now);
+    struct pace pace = {began, (now - began) / (int64_t)count};
     while (lane->finished != last && !awaits_explanation(stream, lanes, by_counter))
-        if (lane_running(lane) > last - lane->finished || !finish_batch(stream, lanes, run))
+        if (lane_running(lane) > last - lane->finished || !finish_batch(stream, lanes, &pace))
             return false;
     if (!list_empty(&lane->jobs))
         start_head(stream, lane, now);

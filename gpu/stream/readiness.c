@@ -12,7 +12,7 @@ static bool is_held_by_order(const struct use *use) {
 
 static bool is_held(const struct use *use, unsigned gates) {
     const struct resource *buffer = use->resource;
-    if (!resource_is_buffer(buffer))
+    if (!(KINDS_ORDERED & 1 << buffer->kind))
         return false;
     /* A lost worker's kernels could write to any such buffer. */
     if (gates & GATE_FENCING && buffer->kind == RESOURCE_DURABLE && !buffer->sealed)

@@ -1,6 +1,7 @@
 #include "gpu/stream/stream.h"
 
 #include "base/assert.h"
+#include "gpu/resource/outcome.h"
 #include "gpu/stream/describe.h"
 #include "gpu/stream/doubt.h"
 
@@ -26,6 +27,7 @@ void streams_destroy(struct streams *streams) {
         heap_free(core_heap(streams->core), stream);
     }
     overlap_track(&streams->overlap, core_heap(streams->core), false);
+    metrics_free(&streams->metrics, core_heap(streams->core));
 }
 
 /* ---- Waking ---- */
@@ -53,7 +55,8 @@ void streams_wake(struct streams *streams) {
 
 static void enter_buffer(struct stream *stream, struct use *use) {
     struct buffer *buffer = &use->resource->buffer;
-    use->access.stream = stream;
+    /* A stream keeps its jobs' order, but would run a job after one that has failed. */
+    use->access.stream = use->resource->kind == RESOURCE_OUTCOME ? NULL : stream;
     use->job->blocked += !access_enter(&buffer->accesses, &use->access);
     use->job->leads |= use->access.writes && buffer->rereaders;
     buffer->rereaders += use->rereads;
@@ -65,7 +68,7 @@ ust_status stream_accept(struct stream *stream, struct job *job) {
     job->home = job->stream = stream;
     job_move(job, JOB_QUEUED);
     EACH_USE (use, job)
-        if ((use->ordered = job->origin == JOB_OF_USER && resource_is_buffer(use->resource)))
+        if ((use->ordered = job->origin == JOB_OF_USER && KINDS_ORDERED & 1 << use->resource->kind))
             lock_take(&use->resource->buffer.lock);
     lock_take(&stream->incoming_lock);
     ust_status status = core_admits(core);
@@ -185,7 +188,9 @@ void job_end(struct job *job, ust_outcome outcome, const struct failure *failure
         job->blame = failure ? final_blame(job, outcome, failure->status) : UST_BLAME_NONE;
     if ((job->blame == UST_BLAME_UNKNOWN || job->blame == UST_BLAME_GUILTY) && !failure->fault)
         guard_from_now(job);
-    job->warm_up &= outcome == UST_DONE;
+    job->is_done = outcome == UST_DONE;
+    job->warm_up &= job->is_done;
+    tally_outcome(job->tally, outcome);
     job_move(job, JOB_DONE);
     remove_from_index(job);
     describe_outcome(streams->resources, job, outcome, failure, step);
@@ -252,6 +257,8 @@ static uint64_t finish(struct streams *streams, struct job *job) {
     if (job->origin != JOB_OF_WARM_UP)
         core->pending--;
     completion_post(core->system, job->completion);
+    if (job->outcome)
+        outcome_end(streams->resources, job->outcome, job->is_done);
     EACH_USE (use, job) {
         if (use->ordered) {
             lanes |= leave_buffer(use);

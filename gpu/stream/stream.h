@@ -11,6 +11,7 @@
 
 #include "gpu/core/health.h"
 #include "gpu/stream/job.h"
+#include "gpu/stream/metrics.h"
 #include "gpu/stream/overlap.h"
 #include "gpu/stream/pause.h"
 
@@ -65,6 +66,7 @@ struct streams {
     _Atomic bool holds_changed;    /* the DeviceActor is to reconsider them */
     struct pause pause;
     struct overlap overlap;
+    struct metrics metrics;
 
     /* Under the internal stream's lock. */
     struct list suspects; /* the likeliest culprit last */

@@ -2,7 +2,7 @@
  * module. So those are put off until nothing runs, or too much is held, or it is held too long. */
 #include <sys/mman.h>
 
-#include "gpu/worker/server.h"
+#include "gpu/worker/launch.h"
 
 #define LONGEST_DEFERRAL UST_SECONDS(5)
 

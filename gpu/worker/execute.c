@@ -1,144 +1,97 @@
 /* Claiming a batch, and queueing it on its stream. A job that fails without harming the context
- * says so in its cell, and is counted like any other. */
+ * says so in its cell, and is counted like any other. One that must wait part of the way is paused,
+ * and its lane takes nothing else meanwhile. */
 #include <stdio.h>
 
+#include "gpu/worker/launch.h"
+#include "gpu/worker/plan.h"
 #include "gpu/worker/range.h"
-#include "gpu/worker/server.h"
 
-struct execution {
-    struct server *server;
-    struct backend_stream *stream;
-    struct cell *cell;
-    uint64_t scratch;
-};
-
-/* All of it before any step runs, so that a mistake in a later step leaves nothing half done. */
-static bool check(const struct server *server, const struct wire_job *job, struct cell *cell) {
-    const struct wire_step *step = wire_first_step(job);
-    for (cell->step = 0; cell->step < job->step_count; cell->step++, step = wire_next_step(step))
-        if (step->kind == UST_STEP_LAUNCH &&
-            (cell->error.status = launch_check(server, step, cell->reason)))
-            return false;
-    return true;
-}
-
-static uint64_t place_of(const struct execution *run, const struct wire_arg *arg) {
-    return address_of(run->server, arg, run->scratch);
-}
-
-static bool is_host(const struct execution *run, const struct wire_arg *arg) {
-    return arg->slot != SLOT_SCRATCH && run->server->objects[arg->slot].kind == RESOURCE_HOST;
-}
-
-static int allocate(const struct execution *run, size_t size, uint64_t *address) {
-    struct server *server = run->server;
-    int raw = server->ops->alloc(server->backend, run->stream, size, address);
-    return raw && deferred_release(server)
-               ? server->ops->alloc(server->backend, run->stream, size, address)
-               : raw;
-}
-
-/* The driver would make a copy between host buffers on this thread, after waiting for the stream.
+/* A prepared job has a mark after so many operations, and is at most two marks ahead of the card.
  */
-static int copy_by_way_of_card(const struct execution *run, uint64_t to, uint64_t from,
-                               size_t size) {
-    const struct backend_ops *ops = run->server->ops;
-    struct backend *backend = run->server->backend;
-    uint64_t staging = 0;
-    int raw = allocate(run, size, &staging);
-    if (raw)
-        return raw;
-    if (!(raw = ops->copy(backend, run->stream, staging, from, size)))
-        raw = ops->copy(backend, run->stream, to, staging, size);
-    (void)ops->free(backend, run->stream, staging);
+enum { STRETCH = LANE_STEPS / 4 };
+
+/* ---- Steps ---- */
+
+static int mark(const struct server *server, const struct execution *run) {
+    uint64_t counter = server->counters + run->job->lane * sizeof(struct counter);
+    return server->ops->write_counter(server->backend, stream_of(server, run),
+                                      counter + offsetof(struct counter, progress),
+                                      progress_of(run->job->number, run->index));
+}
+
+static int keep_pace(const struct server *server, struct execution *run) {
+    if (!run->plan)
+        return run->index && run->job->counts_steps ? mark(server, run) : 0;
+    if (run->unmarked < STRETCH)
+        return 0;
+    if (steps_finished(&server->channel->counters[run->job->lane], run->job->number) < run->marked)
+        return PAUSED;
+    run->marked = run->index;
+    run->unmarked = 0;
+    return mark(server, run);
+}
+
+static int queue_step(struct server *server, struct execution *run) {
+    const struct wire_step *step =
+        run->plan ? plan_bind(server, run->plan, run->index, run->job) : run->step;
+    bool launches = step->kind == UST_STEP_LAUNCH;
+    const struct backend_kernel *kernel = launches ? kernel_of(server, step) : NULL;
+    int raw = 0;
+    run->unmarked += kernel && !kernel->native ? 1 : LONG_STEP;
+    range_begin(launches ? server->objects[step->kernel].name : step_kind_name(step->kind));
+    if (!kernel)
+        raw = transfer_step(server, run, step);
+    else
+        raw = kernel->blocks ? blocking_begin(server, run, step) : launch_step(server, run, step);
+    range_end();
+    run->is_calling = raw == PAUSED;
     return raw;
 }
 
-static int transfer(const struct execution *run, const struct wire_step *step) {
-    const struct server *server = run->server;
-    const struct wire_arg *to = wire_first_arg(step);
-    if (!step->size)
-        return 0;
-    if (step->kind == UST_STEP_ZERO)
-        return server->ops->zero(server->backend, run->stream, place_of(run, to), step->size);
-    const struct wire_arg *from = wire_next_arg(to);
-    if (is_host(run, to) && is_host(run, from))
-        return copy_by_way_of_card(run, place_of(run, to), place_of(run, from), step->size);
-    return server->ops->copy(server->backend, run->stream, place_of(run, to), place_of(run, from),
-                             step->size);
+static uint32_t graph_length(const struct execution *run) {
+    return run->plan ? run->plan->steps[run->index].length : 0;
 }
 
-/* A slab that cannot be sealed again must not meet another kernel, so that ends the context. */
-static int fill_sealed(const struct execution *run, const struct wire_step *step,
-                       const struct object *slab) {
-    struct server *server = run->server;
-    uint64_t offset = wire_first_arg(step)->offset;
-    uint64_t start = offset / SLAB_GRAIN * SLAB_GRAIN;
-    struct span whole = {slab->address, slab->size};
-    struct span part = {slab->address + start, round_up(offset + step->size, SLAB_GRAIN) - start};
-    int raw = server->ops->slab_protect(server->backend, whole, part, true);
-    if (!raw)
-        raw = transfer(run, step);
-    int fatal = server->ops->synchronize(server->backend, run->stream);
-    if (fatal || (fatal = server->ops->slab_protect(server->backend, whole, part, false)))
-        server_report_fault(server, fatal);
-    return fatal ? fatal : raw;
+/* A step, or a graph of them. */
+static int queue_next(struct server *server, struct execution *run) {
+    if (run->is_calling) {
+        int raw = blocking_end(server->lanes[run->job->lane].caller);
+        run->is_calling = raw == PAUSED;
+        return raw;
+    }
+    int raw = run->plan ? plan_follow_forms(server, run) : 0;
+    if (raw)
+        return raw;
+    run->cell->step = run->index;
+    if ((raw = keep_pace(server, run)))
+        return raw;
+    if (!graph_length(run))
+        return queue_step(server, run);
+    run->unmarked++;
+    range_begin(step_kind_name(STEP_PLAN));
+    raw = plan_launch_graph(server, run);
+    range_end();
+    return raw;
 }
 
-static const char *name_of(const struct server *server, const struct wire_step *step) {
-    if (step->kind == UST_STEP_LAUNCH)
-        return server->objects[step->kernel].name;
-    return step->kind == UST_STEP_COPY ? "copy" : "zero";
-}
-
-static int count_steps(const struct execution *run, const struct wire_job *job, uint32_t finished) {
-    const struct server *server = run->server;
-    uint64_t counter = server->counters + job->lane * sizeof(struct counter);
-    return server->ops->write_counter(server->backend, run->stream,
-                                      counter + offsetof(struct counter, progress),
-                                      progress_of(job->number, finished));
-}
-
-static int queue_steps(const struct execution *run, const struct wire_job *job) {
-    const struct wire_step *step = wire_first_step(job);
+static int queue_rest(struct server *server, struct execution *run) {
+    const struct wire_job *job = run->job;
     bool timed = job->timed && job->batch == 1;
-    if (timed)
-        stopwatch_start(run->server, job);
-    for (uint32_t i = 0; i < job->step_count; i++, step = wire_next_step(step)) {
-        uint32_t to = job->fills_sealed ? wire_first_arg(step)->slot : SLOT_SCRATCH;
-        const struct object *slab = to == SLOT_SCRATCH ? NULL : &run->server->objects[to];
-        run->cell->step = i;
-        int raw = i && job->counts_steps ? count_steps(run, job, i) : 0;
+    while (run->index < run->count) {
+        int raw = queue_next(server, run);
         if (raw)
             return raw;
-        range_begin(name_of(run->server, step));
-        if (step->kind == UST_STEP_LAUNCH)
-            raw = launch_step(run->server, job, step, i, run->scratch, run->cell);
-        else
-            raw = slab && slab->sealed ? fill_sealed(run, step, slab) : transfer(run, step);
-        range_end();
-        if (raw)
-            return raw;
-        if (timed && (job->timed != STAMP_OF_JOB || i + 1 == job->step_count))
-            stopwatch_lap(run->server, job, step);
+        run->index += MAX(graph_length(run), 1);
+        if (timed && (run->index == run->count || (job->timed != STAMP_OF_JOB && !run->plan)))
+            stopwatch_lap(server, job, run->step);
+        if (!run->plan)
+            run->step = wire_next_step(run->step);
     }
     return 0;
 }
 
-static int queue_job(struct execution *run, const struct wire_job *job) {
-    const struct backend_ops *ops = run->server->ops;
-    struct backend *backend = run->server->backend;
-    int raw = job->scratch_size ? allocate(run, job->scratch_size, &run->scratch) : 0;
-    if (raw) {
-        snprintf(run->cell->reason, REASON_SIZE, "for %zu bytes of scratch",
-                 (size_t)job->scratch_size);
-        return raw;
-    }
-    raw = queue_steps(run, job);
-    if (job->scratch_size) /* if this fails, the job has not, and the next query finds any fault */
-        (void)ops->free(backend, run->stream, run->scratch);
-    return raw;
-}
+/* ---- Jobs ---- */
 
 static struct cell *cell_of(const struct server *server, const struct wire_job *job) {
     return &server->channel->lanes[job->lane].cells[job->number % LANE_DEPTH];
@@ -158,27 +111,63 @@ static void close_cell(struct cell *cell, const struct wire_job *job) {
     atomic_store_explicit(&cell->number, job->number, memory_order_release);
 }
 
-static void execute_job(struct server *server, const struct wire_job *job) {
-    struct server_lane *lane = &server->lanes[job->lane];
-    struct execution run = {server, lane->stream, open_cell(server, job, 1), 0};
-    run.cell->error.raw = 0;
-    run.cell->error.name[0] = run.cell->reason[0] = '\0';
-    lane->holds_scratch |= job->scratch_size > LARGE_SCRATCH;
+/* All of it before any step runs, so that a mistake in a later step leaves nothing half done. */
+static int check(struct server *server, const struct execution *run) {
+    struct cell *cell = run->cell;
+    const struct wire_step *step = run->step;
+    if (run->plan)
+        return plan_follow_forms(server, run);
+    for (cell->step = 0; cell->step < run->count; cell->step++, step = wire_next_step(step))
+        if (step->kind == UST_STEP_LAUNCH &&
+            (cell->error.status = launch_check(server, step, cell->reason)))
+            return DESCRIBED;
+    return 0;
+}
 
-    int raw = check(server, job, run.cell) ? queue_job(&run, job) : 0;
-    int fatal = 0;
-    if (raw) {
-        server_describe(server, raw, &run.cell->error);
-        fatal = run.cell->error.status == UST_E_FAULT
-                    ? raw
-                    : server->ops->query(server->backend, run.stream);
+static int begin_job(struct server *server, const struct wire_job *job, struct execution *run) {
+    struct plan *plan = plan_of(server, job);
+    *run = (struct execution){.job = job,
+                              .cell = open_cell(server, job, 1),
+                              .plan = plan,
+                              .step = wire_first_step(job),
+                              .count = plan ? plan->wire->step_count : job->step_count};
+    run->cell->error.raw = 0;
+    run->cell->error.name[0] = run->cell->reason[0] = '\0';
+    server->lanes[job->lane].holds_scratch |= job->scratch_size > LARGE_SCRATCH;
+    int raw = check(server, run);
+    if (raw)
+        return raw;
+    run->cell->step = run->count;
+    if (job->scratch_size && (raw = transfer_allocate(server, stream_of(server, run),
+                                                      job->scratch_size, &run->scratch))) {
+        snprintf(run->cell->reason, REASON_SIZE, "for %zu bytes of scratch",
+                 (size_t)job->scratch_size);
+        run->scratch = 0;
+        return raw;
     }
-    close_cell(run.cell, job);
+    if (job->batch == 1)
+        stopwatch_start(server, job);
+    return queue_rest(server, run);
+}
+
+static void end_job(struct server *server, const struct execution *run, int raw) {
+    int fatal = 0;
+    if (run->scratch) /* if this fails, the job has not, and the next query finds any fault */
+        (void)server->ops->free(server->backend, stream_of(server, run), run->scratch);
+    if (raw) {
+        server_describe(server, raw, &run->cell->error);
+        fatal = run->cell->error.status == UST_E_FAULT
+                    ? raw
+                    : server->ops->query(server->backend, stream_of(server, run));
+    }
+    close_cell(run->cell, run->job);
     if (fatal)
         server_report_fault(server, fatal);
 }
 
-/* If that cannot be, they go one by one, and each meets its own error. */
+/* ---- Batches ---- */
+
+/* If that cannot be, they go one by one, and each meets its own error. None of them can pause. */
 static void execute_graph(struct server *server, const struct wire_job *const *jobs,
                           uint32_t count) {
     stopwatch_start(server, jobs[0]);
@@ -187,9 +176,10 @@ static void execute_graph(struct server *server, const struct wire_job *const *j
     range_end();
     if (launched)
         close_cell(open_cell(server, jobs[0], count), jobs[0]);
-    else
-        for (uint32_t i = 0; i < count && !server->lost; i++)
-            execute_job(server, jobs[i]);
+    for (uint32_t i = 0; !launched && i < count && !server->lost; i++) {
+        struct execution run;
+        end_job(server, &run, begin_job(server, jobs[i], &run));
+    }
     stopwatch_lap(server, jobs[0], wire_first_step(jobs[0]));
 }
 
@@ -212,19 +202,42 @@ static bool claim(struct server *server, const struct wire_job *first, uint32_t 
     return true;
 }
 
-void execute_batch(struct server *server, const struct wire_job *const *jobs, uint32_t count) {
-    size_t index = jobs[0]->lane;
+static void count_batch(struct server *server, size_t index) {
     const struct server_lane *lane = &server->lanes[index];
-    if (!claim(server, jobs[0], count))
-        return;
-    if (count > 1)
-        execute_graph(server, jobs, count);
-    else
-        execute_job(server, jobs[0]);
     if (server->lost)
         return;
-    int fatal = server->ops->write_counter(server->backend, lane->stream,
-                                           server->counters + index * CACHE_LINE, lane->issued);
+    int fatal =
+        server->ops->write_counter(server->backend, lane->stream,
+                                   server->counters + index * sizeof(struct counter), lane->issued);
     if (fatal || (fatal = notify_arm(server, index)))
         server_report_fault(server, fatal);
+}
+
+static void settle(struct server *server, struct server_lane *lane, int raw) {
+    if (raw == PAUSED)
+        return;
+    end_job(server, &lane->paused, raw);
+    lane->paused.job = NULL;
+    count_batch(server, (size_t)(lane - server->lanes));
+}
+
+void execute_batch(struct server *server, const struct wire_job *const *jobs, uint32_t count) {
+    struct server_lane *lane = &server->lanes[jobs[0]->lane];
+    int fatal = server->variable_count ? variables_refresh(server) : 0;
+    if (fatal)
+        server_report_fault(server, fatal);
+    if (fatal || !claim(server, jobs[0], count))
+        return;
+    if (count == 1) {
+        settle(server, lane, begin_job(server, jobs[0], &lane->paused));
+        return;
+    }
+    execute_graph(server, jobs, count);
+    count_batch(server, jobs[0]->lane);
+}
+
+bool execute_resume(struct server *server, struct server_lane *lane) {
+    uint32_t before = lane->paused.index;
+    settle(server, lane, queue_rest(server, &lane->paused));
+    return !lane->paused.job || lane->paused.index != before;
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpu/worker/server.h"
+#include "gpu/worker/plan.h"
 
 enum { CARD_LINE = 128 }; /* so that the polling of one stream does not slow another's */
 
@@ -76,6 +76,10 @@ static size_t list_buffers(const struct server *server, const struct wire_step *
 void guard_prepare(struct server *server, const struct wire_job *job, uint64_t scratch,
                    const struct wire_step *step, struct ptx_request *request,
                    struct ptx_buffer *buffers) {
+    if (!job) {
+        *request = (struct ptx_request){.buffers = buffers};
+        return;
+    }
     struct guard_lane *guard = server->lanes[job->lane].guard;
     size_t place = job->number % LANE_DEPTH;
     *request =
@@ -99,12 +103,15 @@ static void keep_end(char into[FAULT_TEXT_SIZE], const char *path) {
 static void explain(const struct server *server, const struct launched *launched,
                     struct ptx_verdict *verdict, struct wire_fault *into) {
     _Static_assert(UST_FAULT_BOUNDS + PTX_FAULT_STOPPED == UST_FAULT_STOPPED, "the same order");
-    const struct wire_step *step = wire_first_step(launched->job);
+    struct plan *plan = plan_of(server, launched->job);
     uint32_t index = verdict->step;
     *into = (struct wire_fault){.facts.argument = UST_NONE};
-    if (index >= launched->job->step_count) /* an unguarded kernel wrote over it */
+    /* An unguarded kernel may have written over it. */
+    if (index >= (plan ? plan->wire->step_count : launched->job->step_count))
         return;
-    for (uint32_t i = 0; i < index; i++)
+    const struct wire_step *step =
+        plan ? plan_bind(server, plan, index, launched->job) : wire_first_step(launched->job);
+    for (uint32_t i = 0; !plan && i < index; i++)
         step = wire_next_step(step);
     if (step->kind != UST_STEP_LAUNCH || !kernel_of(server, step)->guard)
         return;

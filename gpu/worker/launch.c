@@ -1,16 +1,32 @@
-/* Checking launches against their kernels, and queueing them: alone, or as a cached graph. */
+#include "gpu/worker/launch.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
-#include "gpu/worker/server.h"
+static struct backend_launch shape_of(const struct server *server, const struct wire_step *step) {
+    const struct backend_kernel *kernel = kernel_of(server, step);
+    /* A guarded kernel begins by asking whether the one before it has offended. */
+    return (struct backend_launch){
+        .kernel = kernel,
+        .grid = step->grid,
+        .block = step->block,
+        .shared_bytes = step->shared_bytes,
+        .cluster = {step->cluster[0], step->cluster[1], step->cluster[2]},
+        .cooperative = step->cooperative,
+        .programmatic = step->programmatic && !kernel->guard};
+}
 
-/* A launch, with what its `args` point to. */
-struct prepared {
-    struct backend_launch launch;
-    uint64_t addresses[UST_MAX_ARGS];
-    void *args[UST_MAX_ARGS + 1];
-    struct ptx_request guard;
-    struct ptx_buffer buffers[UST_MAX_ARGS + UST_MAX_FURTHER];
-};
+/* ---- Checking ---- */
+
+static bool PRINTF(2, 3) object(char *reason, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(reason, REASON_SIZE, format, arguments);
+    va_end(arguments);
+    return false;
+}
 
 static bool within(ust_dim3 size, ust_dim3 limit) {
     return size.x <= limit.x && size.y <= limit.y && size.z <= limit.z;
@@ -20,87 +36,171 @@ static bool divides(ust_dim3 part, ust_dim3 whole) {
     return !(whole.x % MAX(part.x, 1) || whole.y % MAX(part.y, 1) || whole.z % MAX(part.z, 1));
 }
 
-ust_status launch_check(const struct server *server, const struct wire_step *step, char *reason) {
-    const struct backend_kernel *kernel = kernel_of(server, step);
-    const struct backend_facts *facts = &server->facts;
-    uint32_t count = step->arg_count - step->further_count;
-    if (count != kernel->param_count) {
-        snprintf(reason, REASON_SIZE, "it has %u parameters and got %u", kernel->param_count,
-                 count);
-        return UST_E_BAD_ARGUMENTS;
-    }
-    const struct wire_arg *arg = wire_first_arg(step);
-    for (uint32_t i = 0; i < count; i++, arg = wire_next_arg(arg)) {
-        if (arg->size != kernel->param_sizes[i]) {
-            snprintf(reason, REASON_SIZE, "parameter %u has %u bytes and got %u", i + 1,
-                     kernel->param_sizes[i], arg->size);
-            return UST_E_BAD_ARGUMENTS;
-        }
-    }
-    if (kernel->native)
-        return UST_OK;
-    if (!within(step->grid, facts->max_grid))
-        snprintf(reason, REASON_SIZE, "the largest grid is %ux%ux%u", facts->max_grid.x,
-                 facts->max_grid.y, facts->max_grid.z);
-    else if (!within(step->block, facts->max_block) ||
-             step->block.x * step->block.y * step->block.z > kernel->max_threads)
-        snprintf(reason, REASON_SIZE, "a block has at most %u threads, within %ux%ux%u",
-                 kernel->max_threads, facts->max_block.x, facts->max_block.y, facts->max_block.z);
-    else if (kernel->has_clusters && !divides(kernel->cluster, step->grid))
-        snprintf(reason, REASON_SIZE, "the grid must be whole clusters of %ux%ux%u blocks",
-                 kernel->cluster.x, kernel->cluster.y, kernel->cluster.z);
-    else if (step->shared_bytes > kernel->max_shared)
-        snprintf(reason, REASON_SIZE, "a block has at most %u bytes of dynamic shared memory",
-                 kernel->max_shared);
-    else
-        return UST_OK;
-    return UST_E_BAD_SHAPE;
+static uint64_t volume(ust_dim3 size) {
+    return (uint64_t)size.x * size.y * size.z;
 }
 
-static const struct backend_launch *prepare(struct server *server, const struct wire_job *job,
-                                            const struct wire_step *step, uint32_t index,
-                                            uint64_t scratch, struct prepared *into) {
+static uint32_t parameter_size(const struct wire_arg *arg) {
+    return !arg->access ? arg->size : arg->has_map ? TENSOR_MAP_SIZE : sizeof(uint64_t);
+}
+
+static bool args_fit(const struct server *server, const struct wire_step *step, char *reason) {
     const struct backend_kernel *kernel = kernel_of(server, step);
+    uint32_t count = (uint32_t)(step->arg_count - step->further_count);
+    if (count != kernel->param_count)
+        return object(reason, "it has %u parameters and got %u", kernel->param_count, count);
     const struct wire_arg *arg = wire_first_arg(step);
-    for (uint32_t i = 0; i < kernel->param_count; i++, arg = wire_next_arg(arg)) {
-        if (arg->slot != SLOT_VALUE)
-            into->addresses[i] = address_of(server, arg, scratch);
-        into->args[i] = arg->slot == SLOT_VALUE ? (void *)(arg + 1) : &into->addresses[i];
+    for (uint32_t i = 0; i < step->arg_count; i++, arg = wire_next_arg(arg)) {
+        if (arg->has_map && !server->facts.has_tensor_maps)
+            return object(reason, "tensor maps need a card of compute capability 9.0 or later");
+        if (i < count && parameter_size(arg) != kernel->param_sizes[i])
+            return object(reason, "parameter %u has %u bytes and got %u", i + 1,
+                          kernel->param_sizes[i], parameter_size(arg));
     }
-    into->launch = (struct backend_launch){kernel,     step->grid, step->block, step->shared_bytes,
-                                           into->args, NULL};
+    return true;
+}
+
+static bool shape_fits(const struct backend_facts *facts, const struct backend_launch *launch,
+                       char *reason) {
+    const struct kernel_facts *kernel = &launch->kernel->facts;
+    if (!within(launch->grid, facts->max_grid))
+        return object(reason, "the largest grid is %ux%ux%u", facts->max_grid.x, facts->max_grid.y,
+                      facts->max_grid.z);
+    if (!within(launch->block, facts->max_block) || volume(launch->block) > kernel->max_threads)
+        return object(reason, "a block has at most %u threads, within %ux%ux%u",
+                      kernel->max_threads, facts->max_block.x, facts->max_block.y,
+                      facts->max_block.z);
+    if (launch->shared_bytes > kernel->max_shared)
+        return object(reason, "a block has at most %u bytes of dynamic shared memory",
+                      kernel->max_shared);
+    return true;
+}
+
+/* If the driver cannot count, the launch itself will say what is wrong. */
+static bool blocks_fit(const struct server *server, const struct backend_launch *launch,
+                       char *reason) {
+    ust_dim3 own = launch->kernel->cluster;
+    ust_dim3 cluster = launch->cluster.x ? launch->cluster : own;
+    uint64_t resident = 0;
+    if (launch->cluster.x && !server->facts.has_clusters)
+        return object(reason, "clusters need a card of compute capability 9.0 or later");
+    if (launch->kernel->needs_cluster && !cluster.x)
+        return object(reason, "the kernel needs a cluster, and the launch gives none");
+    if (own.x && !(within(own, cluster) && within(cluster, own)))
+        return object(reason, "the kernel was compiled for clusters of %ux%ux%u blocks", own.x,
+                      own.y, own.z);
+    if (!divides(cluster, launch->grid))
+        return object(reason, "the grid must be whole clusters of %ux%ux%u blocks", cluster.x,
+                      cluster.y, cluster.z);
+    if ((!launch->cooperative && volume(cluster) <= PORTABLE_CLUSTER) ||
+        server->ops->count_resident(server->backend, launch, &resident))
+        return true;
+    if (!resident && cluster.x)
+        return object(reason, "the card has no room for a cluster of %" PRIu64 " such blocks",
+                      volume(cluster));
+    if (launch->cooperative && volume(launch->grid) > resident)
+        return object(reason, "a cooperative grid has at most %" PRIu64 " such blocks", resident);
+    return true;
+}
+
+ust_status launch_check(const struct server *server, const struct wire_step *step, char *reason) {
+    if (!args_fit(server, step, reason))
+        return UST_E_BAD_ARGUMENTS;
+    struct backend_launch launch = shape_of(server, step);
+    if (launch.kernel->native)
+        return UST_OK;
+    bool is_plain = !launch.cluster.x && !launch.cooperative && !launch.kernel->has_clusters;
+    return shape_fits(&server->facts, &launch, reason) &&
+                   (is_plain || blocks_fit(server, &launch, reason))
+               ? UST_OK
+               : UST_E_BAD_SHAPE;
+}
+
+/* ---- Filling ---- */
+
+static int write_buffer(const struct server *server, const struct wire_arg *arg, uint64_t scratch,
+                        void *into) {
+    uint64_t address = address_of(server, arg, scratch);
+    if (!arg->has_map)
+        memcpy(into, &address, sizeof address);
+    else if (!address)
+        memset(into, 0, TENSOR_MAP_SIZE);
+    else
+        return server->ops->encode_map(server->backend, wire_arg_map(arg), address, into);
+    return 0;
+}
+
+/* A type's alignment divides its size. */
+static int copy_args(const struct server *server, const struct wire_step *step, uint64_t scratch,
+                     struct filled_launch *into) {
+    const struct wire_arg *arg = wire_first_arg(step);
+    size_t at = 0;
+    int raw = 0;
+    for (uint32_t i = 0; i < step->arg_count && !raw; i++, arg = wire_next_arg(arg)) {
+        if (arg->has_field) {
+            const struct wire_field *field = wire_arg_field(arg);
+            raw =
+                write_buffer(server, arg, scratch, (char *)into->args[field->arg] + field->offset);
+        } else if (i < into->launch.kernel->param_count) {
+            size_t size = parameter_size(arg);
+            at = round_up(at, MIN(size & -size, TENSOR_MAP_SIZE));
+            into->args[i] = into->values + at;
+            at += size;
+            if (arg->access)
+                raw = write_buffer(server, arg, scratch, into->args[i]);
+            else
+                memcpy(into->args[i], arg + 1, size);
+        }
+    }
+    return raw;
+}
+
+int launch_fill(struct server *server, const struct execution *run, const struct wire_step *step,
+                struct filled_launch *into) {
+    into->launch = shape_of(server, step);
+    into->launch.args = into->args;
+    const struct backend_kernel *kernel = into->launch.kernel;
     if (kernel->guard) {
-        guard_prepare(server, job, scratch, step, &into->guard, into->buffers);
-        into->guard.step = (uint8_t)index;
+        guard_prepare(server, run->job, run->scratch, step, &into->guard, into->buffers);
+        into->guard.step = run->index;
         into->guard.args = into->args;
         into->launch.guard = &into->guard;
     }
-    return &into->launch;
+    if (step->has_fills || kernel->native)
+        return copy_args(server, step, run->scratch, into);
+    const struct wire_arg *arg = wire_first_arg(step);
+    for (uint32_t i = 0; i < kernel->param_count; i++, arg = wire_next_arg(arg)) {
+        if (arg->access)
+            into->addresses[i] = address_of(server, arg, run->scratch);
+        into->args[i] = arg->access ? &into->addresses[i] : (void *)(arg + 1);
+    }
+    return 0;
 }
 
-int launch_step(struct server *server, const struct wire_job *job, const struct wire_step *step,
-                uint32_t index, uint64_t scratch, struct cell *cell) {
-    struct prepared prepared;
-    const struct backend_launch *launch = prepare(server, job, step, index, scratch, &prepared);
-    if (launch->kernel->native)
-        return native_call(server, job, launch, cell);
-    return server->ops->launch(server->backend, server->lanes[job->lane].stream, launch);
+/* ---- Queueing ---- */
+
+int launch_step(struct server *server, const struct execution *run, const struct wire_step *step) {
+    struct filled_launch filled;
+    int raw = launch_fill(server, run, step, &filled);
+    if (raw)
+        return raw;
+    if (filled.launch.kernel->native)
+        return native_call(server, run, &filled.launch);
+    return server->ops->launch(server->backend, stream_of(server, run), &filled.launch);
 }
 
 bool launch_as_graph(struct server *server, struct server_lane *lane,
                      const struct wire_job *const *jobs, uint32_t count) {
     const struct graph_ops *ops = server->ops->graphs;
     struct backend_graph **graph = &lane->graphs[__builtin_ctz(count / SHORTEST_GRAPH)];
+    struct filled_launch filled;
     for (uint32_t i = 0; i < count; i++) {
         const struct wire_step *step = wire_first_step(jobs[i]);
         char reason[REASON_SIZE];
-        struct prepared prepared;
-        if (launch_check(server, step, reason))
-            return false;
-        const struct backend_launch *launch = prepare(server, jobs[i], step, 0, 0, &prepared);
-        if (launch->kernel->has_clusters ||
-            (!*graph && ops->create(server->backend, launch, count, graph)) ||
-            ops->set(server->backend, *graph, i, launch))
+        if (launch_check(server, step, reason) || kernel_of(server, step)->has_clusters ||
+            launch_fill(server, &(struct execution){.job = jobs[i]}, step, &filled) ||
+            (!*graph && ops->create(server->backend, &filled.launch, count, graph)) ||
+            ops->set(server->backend, *graph, i, &filled.launch))
             return false;
     }
     return !ops->launch(server->backend, lane->stream, *graph);

@@ -1,5 +1,5 @@
-/* Modules of native operations: the user's host code, on this thread. While it runs, the channel
- * says for whom, so that the parent knows whom to blame if it never comes back. */
+/* Modules of native operations: the user's host code. While it runs on the worker's thread, the
+ * channel says for whom, so that the parent knows whom to blame if it never comes back. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,8 +15,6 @@
 #define ENTRY "ust_native_module_entry"
 #define OPERATION "ust_native_operation_"
 
-enum { STRICTEST_ALIGNMENT = 128 /* a CUtensorMap's */ };
-
 struct native_module {
     struct library *library;
     ust_native_hooks hooks;
@@ -28,13 +26,6 @@ struct account {
     struct wire_error *error;
     char *why;
     size_t why_size;
-};
-
-/* An operation's own copy of its arguments, since the ring aligns them to only 8 bytes. The padding
- * before a value is smaller than the value. */
-struct arguments {
-    _Alignas(STRICTEST_ALIGNMENT) char values[2 * UST_MAX_ARG_BYTES];
-    void *pointers[UST_MAX_ARGS];
 };
 
 /* By its bytes, since loading a shared object already runs some of it. One that has only operations
@@ -66,29 +57,19 @@ static int enter(const struct server *server, ust_native_fn function, ust_native
     return code ? describe(account.error, UST_E_OPERATION, code) : 0;
 }
 
-/* A type's alignment divides its size. */
-static void *const *align_args(struct arguments *into, const struct backend_launch *launch) {
-    size_t at = 0;
-    for (uint32_t i = 0; i < launch->kernel->param_count; i++) {
-        size_t size = launch->kernel->param_sizes[i];
-        at = round_up(at, MIN(size & -size, STRICTEST_ALIGNMENT));
-        into->pointers[i] = memcpy(into->values + at, launch->args[i], size);
-        at += size;
-    }
-    return into->pointers;
-}
-
-int native_call(struct server *server, const struct wire_job *job,
-                const struct backend_launch *launch, struct cell *cell) {
-    const ust_native_operation *operation = launch->kernel->function;
-    _Atomic uint64_t *calling = &server->channel->lanes[job->lane].calling;
-    struct arguments arguments;
-    ust_native_call call = {.state = launch->kernel->native->state,
-                            .args = align_args(&arguments, launch)};
-    int raw = server->ops->lend(server->backend, server->lanes[job->lane].stream, &call.stream);
-    if (raw)
+/* A blocking one waits until its job is the first of its lane, so the parent knows that it runs. */
+int native_call(const struct server *server, const struct execution *run,
+                const struct backend_launch *launch) {
+    const struct backend_kernel *kernel = launch->kernel;
+    const ust_native_operation *operation = kernel->function;
+    struct cell *cell = run->cell;
+    _Atomic uint64_t *calling = &server->channel->lanes[run->job->lane].calling;
+    ust_native_call call = {.state = kernel->native->state, .args = launch->args};
+    int raw = server->ops->lend(server->backend, stream_of(server, run), &call.stream);
+    if (raw || (kernel->blocks &&
+                (raw = server->ops->synchronize(server->backend, stream_of(server, run)))))
         return raw;
-    atomic_store(calling, job->number);
+    atomic_store(calling, kernel->blocks ? 0 : run->job->number);
     raw = enter(server, operation->run, &call,
                 (struct account){&cell->error, cell->reason, sizeof cell->reason});
     atomic_store(calling, 0);
@@ -146,9 +127,11 @@ int native_load(struct server *server, int fd, struct object *object, struct res
 bool native_find(const struct object *module, const char *name, struct backend_kernel *kernel) {
     ust_native_operation *found = library_find(module->native->library, OPERATION, name);
     *kernel = (struct backend_kernel){.function = found, .native = module->native};
-    if (found)
-        kernel_set_sizes(kernel, found->sizes);
-    return found;
+    if (!found)
+        return false;
+    kernel_set_sizes(kernel, found->sizes);
+    kernel->blocks = found->struct_size > offsetof(ust_native_operation, blocks) && found->blocks;
+    return true;
 }
 
 /* One that fails leaves its operations slow at first, and no worse. */

@@ -8,7 +8,8 @@
 #include "base/descriptor.h"
 #include "base/fd.h"
 #include "gpu/backend/crash.h"
-#include "gpu/worker/server.h"
+#include "gpu/worker/launch.h"
+#include "gpu/worker/plan.h"
 
 enum { WARM_BYTES = 256 };
 
@@ -50,10 +51,32 @@ static int prime(struct server *server, bool warms) {
     return raw ? server->ops->query(server->backend, server->allocations) : 0;
 }
 
-static int create_stream(struct server *server, uint64_t index, struct response *response) {
-    struct server_lane *lane = &server->lanes[index];
-    int raw = lane->stream ? 0 : server->ops->stream_create(server->backend, &lane->stream);
-    return raw || !server->has_guards ? raw : guard_open_lanes(server, response);
+/* A lane keeps its stream for its next owner, unless that wants another priority. */
+static bool replaces_stream(const struct server *server, const struct request *request) {
+    const struct server_lane *lane = &server->lanes[request->where];
+    return lane->stream && lane->priority != request->priority;
+}
+
+static int create_stream(struct server *server, const struct request *request,
+                         struct response *response) {
+    struct server_lane *lane = &server->lanes[request->where];
+    if (!lane->stream || replaces_stream(server, request)) {
+        struct backend_stream *made = NULL;
+        int raw = server->ops->stream_create(server->backend, request->priority, &made);
+        if (raw)
+            return raw;
+        if (lane->stream)
+            server->ops->stream_destroy(server->backend, lane->stream);
+        lane->stream = made;
+        lane->priority = request->priority;
+    }
+    return server->has_guards ? guard_open_lanes(server, response) : 0;
+}
+
+static void describe_kernel(const struct object *kernel, struct response *response) {
+    const struct backend_kernel *plain = kernel->handle, *guarded = kernel->guarded;
+    response->kernel[0] = plain->facts;
+    response->kernel[1] = guarded ? guarded->facts : plain->facts;
 }
 
 static int create_host(struct server *server, int fd, struct object *object,
@@ -96,7 +119,7 @@ static int create(struct server *server, const struct request *request, int fd, 
     switch (request->kind) {
     case RESOURCE_STREAM:
         raw = request->primes ? prime(server, request->warms)
-                              : create_stream(server, request->where, response);
+                              : create_stream(server, request, response);
         break;
     case RESOURCE_MODULE:
         server_mark_hook(server, true);
@@ -106,7 +129,14 @@ static int create(struct server *server, const struct request *request, int fd, 
         server_mark_hook(server, false);
         break;
     case RESOURCE_KERNEL:
-        raw = kernel_create(server, request, &object, response);
+        if (!(raw = kernel_create(server, request, &object, response)))
+            describe_kernel(&object, response);
+        break;
+    case RESOURCE_VARIABLE:
+        raw = variable_create(server, request, fd, &object, response);
+        break;
+    case RESOURCE_PREPARED:
+        raw = plan_create(server, fd, &object, response);
         break;
     case RESOURCE_HOST:
         raw = create_host(server, fd, &object, response);
@@ -137,6 +167,12 @@ static void drop(struct server *server, struct object *object) {
         break;
     case RESOURCE_KERNEL:
         free(object->handle); /* with its guarded form */
+        break;
+    case RESOURCE_VARIABLE:
+        variable_drop(server, object->handle);
+        break;
+    case RESOURCE_PREPARED:
+        plan_destroy(server, object->handle);
         break;
     case RESOURCE_HOST:
         deferred_add(server, object);
@@ -175,6 +211,7 @@ static void answer(struct server *server, const struct request *request, int fd)
     } else if ((raw = create(server, request, fd, &made, &response)) &&
                request->kind != RESOURCE_KERNEL && deferred_release(server)) {
         fd_close(&made);
+        response = (struct response){.version = PROTOCOL_VERSION};
         raw = create(server, request, fd, &made, &response);
     }
     server_describe(server, raw, &response.error);
@@ -194,11 +231,18 @@ static void answer(struct server *server, const struct request *request, int fd)
 }
 
 /* The driver would make a load wait for the running jobs, and every later job with it. Waiting
- * here lets those pass. */
+ * here lets those pass. A stream is replaced once it is idle, and gets no job meanwhile. */
+static bool must_wait(const struct server *server, const struct open_request *asked) {
+    const struct request *request = &asked->request;
+    if (request->kind == RESOURCE_MODULE)
+        return server->ops->stalls && !horizon_is_passed(server, &asked->running);
+    return request->kind == RESOURCE_STREAM && replaces_stream(server, request) &&
+           server->busy_lanes >> request->where & 1;
+}
+
 bool objects_serve_request(struct server *server) {
     struct open_request *asked = &server->asked;
-    if (!asked->exists || (asked->request.kind == RESOURCE_MODULE && server->ops->stalls &&
-                           !horizon_is_passed(server, &asked->running)))
+    if (!asked->exists || must_wait(server, asked))
         return false;
     asked->exists = false;
     answer(server, &asked->request, asked->fd);
@@ -206,7 +250,11 @@ bool objects_serve_request(struct server *server) {
     return true;
 }
 
+/* Graphs go before the modules whose kernels they name. */
 void objects_drop_all(struct server *server) {
+    for (size_t i = 0; i < server->object_count; i++)
+        if (server->objects[i].kind == RESOURCE_PREPARED)
+            drop(server, &server->objects[i]);
     for (size_t i = 0; i < server->object_count; i++)
         drop(server, &server->objects[i]);
     deferred_release(server);

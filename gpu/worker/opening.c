@@ -87,7 +87,7 @@ static void open_backend(struct server *server, const struct backend_ops *ops,
     if (!raw && !(raw = ops->pin(server->backend, server->channel->counters, PAGE, &counters)))
         server->counters = counters;
     if (!raw)
-        raw = ops->stream_create(server->backend, &server->allocations);
+        raw = ops->stream_create(server->backend, 0, &server->allocations);
     server_describe(server, raw, &response->error);
     if (!raw && !server->arena) {
         response->error.status = UST_E_OS;
@@ -139,6 +139,7 @@ void server_close(struct server *server) {
     if (!backend)
         return;
     for (struct server_lane *lane = server->lanes; lane < server->lanes + LANES; lane++) {
+        blocking_close(lane);
         if (lane->stream)
             ops->stream_destroy(backend, lane->stream);
         notify_close(server, lane);

@@ -5,10 +5,8 @@
 #include <ck_pr.h>
 #include <sched.h>
 #include <stdio.h>
-#include <string.h>
-#include <sys/socket.h>
+#include <unistd.h>
 
-#include "base/descriptor.h"
 #include "base/machine.h"
 #include "gpu/backend/crash.h"
 
@@ -21,74 +19,12 @@
 
 enum { NAP_FRACTION = 64 };
 
-void server_describe(const struct server *server, int raw, struct wire_error *error) {
-    struct backend_error known = {.name = ""};
-    if (raw == DESCRIBED)
-        return;
-    if (raw)
-        known = server->ops->explain(server->backend, raw);
-    error->status = known.status;
-    error->raw = raw;
-    error->blame = known.blame;
-    snprintf(error->name, sizeof error->name, "%s", known.name);
-}
-
-static void wake_parent(const struct server *server) {
-    packet_send(server->socket, "", 1, -1, MSG_DONTWAIT); /* if it is full, the parent is awake */
-}
-
-static void announce_fault(const struct server *server, enum crashed crashed) {
-    struct channel *channel = server->channel;
-    channel->faulted_at = clock_now();
-    channel->crashed = crashed;
-    atomic_store(&channel->faulted, server->greeting.origin); /* releases the rest to the parent */
-    wake_parent(server);
-}
-
-/* The driver prints what kernels have printed only at a later launch or synchronize. */
-static void flush_lanes(struct server *server, uint64_t busy) {
-    uint64_t idle = server->unflushed_lanes & ~busy;
-    for (uint64_t left = idle; left; left &= left - 1)
-        server->ops->synchronize(server->backend, server->lanes[__builtin_ctzll(left)].stream);
-    server->unflushed_lanes &= ~idle;
-    if (idle && !server->unflushed_lanes)
-        atomic_store(&server->channel->holds_output, 0);
-}
-
-void server_report_fault(struct server *server, int raw) {
-    struct channel *channel = server->channel;
-    if (server->lost)
-        return;
-    server->lost = true;
-    server_describe(server, raw, &channel->fault);
-    announce_fault(server, CRASHED_NOT);
-    if (server->ops->explain(server->backend, raw).status == UST_E_FAULT) /* so nothing runs */
-        flush_lanes(server, 0);
-}
-
-static void report_crash(const struct server *server, int error, enum crashed crashed) {
-    struct wire_error *fault = &server->channel->fault;
-    const char *name = crash_name(error);
-    if (atomic_load(&server->channel->faulted))
-        return;
-    server->channel->label = crash_label();
-    *fault = (struct wire_error){.status = UST_E_FAULT, .raw = error};
-    memcpy(fault->name, name, strlen(name));
-    announce_fault(server, crashed);
-}
-
 static void on_crash(void *server, int error) {
-    report_crash(server, error, CRASHED_OWN);
+    server_report_crash(server, error, CRASHED_OWN, 0);
 }
 
 static void on_stray_crash(void *server, int error) {
-    report_crash(server, error, CRASHED_STRAY);
-}
-
-void server_report_corruption(struct server *server) {
-    server->lost = true;
-    atomic_store(&server->channel->faulted, ~server->greeting.origin);
-    wake_parent(server);
+    server_report_crash(server, error, CRASHED_STRAY, crash_label());
 }
 
 /* Whether it is the `place`th of the batch that is due. */
@@ -139,8 +75,11 @@ static bool take_batch(struct server *server, size_t index) {
 /* One of each lane, so that none keeps the others waiting. */
 static bool take_batches(struct server *server) {
     bool took = false;
-    for (size_t i = 0; i < LANES && !server->lost; i++)
-        took |= server->lanes[i].stream && take_batch(server, i);
+    for (size_t i = 0; i < LANES && !server->lost; i++) {
+        struct server_lane *lane = &server->lanes[i];
+        took |= lane->stream &&
+                (lane->paused.job ? execute_resume(server, lane) : take_batch(server, i));
+    }
     return took;
 }
 
@@ -179,13 +118,15 @@ static bool follow_counters(struct server *server) {
     }
     if (moved && atomic_load(&channel->parent_asleep) &&
         atomic_exchange(&channel->parent_asleep, 0))
-        wake_parent(server);
+        server_wake_parent(server);
     return moved;
 }
 
+/* A stream that is lent to an operation may be capturing a graph, which a query would spoil. */
 static void look_for_fault(struct server *server) {
+    const struct server_lane *lane = &server->lanes[__builtin_ctzll(server->busy_lanes)];
     int raw = server->ops->query(server->backend,
-                                 server->lanes[__builtin_ctzll(server->busy_lanes)].stream);
+                                 lane->paused.is_calling ? server->allocations : lane->stream);
     if (raw)
         server_report_fault(server, raw);
 }
@@ -205,7 +146,7 @@ static bool is_alerted(const struct channel *channel, ust_duration now) {
 static void rest(struct server *server, uint32_t doorbell, ust_duration now, ust_duration still,
                  bool crowded) {
     if (still >= MIN(server->greeting.spin, FLUSH_WHEN_STILL))
-        flush_lanes(server, server->busy_lanes);
+        server_flush_lanes(server, server->busy_lanes);
     if (still >= server->greeting.spin && !is_alerted(server->channel, now)) {
         ust_duration nap = MAX(MIN(still / NAP_FRACTION, LONGEST_NAP), SHORTEST_NAP);
         doze(server->channel, doorbell, server->busy_lanes ? now + nap : UST_FOREVER);

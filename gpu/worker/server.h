@@ -12,13 +12,17 @@ struct object {
     struct native_module *native; /* in place of `handle`, if the module is one */
     uint64_t address;             /* on the device */
     size_t size;
-    void *handle;  /* a module, a struct backend_kernel, or a host buffer's mapping */
+    /* A module, a struct backend_kernel, variable or plan, or a host buffer's mapping. */
+    void *handle;
     void *guarded; /* a module's or a kernel's guarded form, if `handle` is a plain one to run first
                     */
 };
 
-/* In place of a raw error: the response or the cell already says what has failed. */
-enum { DESCRIBED = -1 };
+/* In place of a raw error. */
+enum {
+    DESCRIBED = -1, /* the response or the cell already says what has failed */
+    PAUSED = -2     /* nothing has, and the rest of the job is to be queued later */
+};
 
 static inline int refuse_with(struct response *response, ust_status status) {
     response->error.status = status;
@@ -33,8 +37,23 @@ static inline int exhausted(struct response *response) {
 enum { GRAPH_LENGTHS = 7 };
 _Static_assert(SHORTEST_GRAPH << (GRAPH_LENGTHS - 1) == LONGEST_GRAPH, "each power of two");
 
+/* A job on its way into its stream. */
+struct execution {
+    const struct wire_job *job;
+    struct cell *cell;
+    uint64_t scratch;
+    struct plan *plan;            /* if it is prepared */
+    const struct wire_step *step; /* the next, if it is not */
+    uint32_t index, count;        /* of the next, and of all */
+    uint32_t marked, unmarked;    /* the index at its latest mark, and the operations since */
+    bool is_calling;              /* the next is with the lane's caller */
+};
+
 struct server_lane {
     struct backend_stream *stream;
+    uint32_t priority;
+    struct execution paused; /* its `job` is NULL if there is none */
+    struct caller *caller;   /* once it has had a blocking operation */
     struct backend_graph
         *graphs[GRAPH_LENGTHS]; /* each is made on first need, as are the next two */
     struct notifier *notifier;
@@ -50,7 +69,7 @@ struct horizon {
     uint64_t issued[LANES];
 };
 
-enum { MOST_DEFERRED = 256 };
+enum { MOST_DEFERRED = 256, MOST_VARIABLES = 1024 };
 
 /* Host buffers and modules that the parent has dropped, and the driver still has. */
 struct deferred {
@@ -84,6 +103,9 @@ struct server {
     struct server_lane lanes[LANES];
     uint64_t busy_lanes;
     uint64_t unflushed_lanes; /* have had work since they were last synchronized */
+    struct variable *variables[MOST_VARIABLES];
+    size_t variable_count;
+    uint64_t variables_set; /* so many times, by this worker */
     struct open_request asked;
     struct deferred deferred;
     struct backend_event *epoch; /* what spans are measured from */
@@ -127,7 +149,8 @@ int kernel_create(struct server *server, const struct request *request, struct o
 /* Readies each lane that has a stream for guarded launches. Returns 0, a raw error, or DESCRIBED.
  */
 int guard_open_lanes(struct server *server, struct response *response);
-/* Fills `request`, whose buffers go to `buffers`, and remembers the job. */
+/* Fills `request`, whose buffers go to `buffers`, and remembers the job. With no job, the request
+ * is for a graph that will be set before it runs. */
 void guard_prepare(struct server *server, const struct wire_job *job, uint64_t scratch,
                    const struct wire_step *step, struct ptx_request *request,
                    struct ptx_buffer *buffers);
@@ -146,16 +169,29 @@ bool deferred_release(struct server *server);
 
 /* execute.c */
 void execute_batch(struct server *server, const struct wire_job *const *jobs, uint32_t count);
+/* For a lane with a paused job. Returns whether that has moved on. */
+bool execute_resume(struct server *server, struct server_lane *lane);
 
-/* launch.c */
-/* `reason` has REASON_SIZE bytes. */
-ust_status launch_check(const struct server *server, const struct wire_step *step, char *reason);
-int launch_step(struct server *server, const struct wire_job *job, const struct wire_step *step,
-                uint32_t index, uint64_t scratch, struct cell *cell);
-/* If it returns false, nothing has been queued, or the context is lost. */
-bool launch_as_graph(struct server *server, struct server_lane *lane,
-                     const struct wire_job *const *jobs, uint32_t count);
-void launch_forget_graphs(struct server *server);
+/* transfer.c */
+int transfer_allocate(struct server *server, struct backend_stream *stream, size_t size,
+                      uint64_t *address);
+int transfer_step(struct server *server, const struct execution *run, const struct wire_step *step);
+
+/* mirror.c */
+int variable_create(struct server *server, const struct request *request, int fd,
+                    struct object *object, struct response *response);
+void variable_drop(struct server *server, struct variable *variable);
+uint64_t variable_address(const struct variable *variable, bool in_guarded_form);
+/* After a step that has set this part of its plain form. */
+int variable_spread(struct server *server, struct backend_stream *stream, struct variable *variable,
+                    uint64_t offset, size_t size);
+/* Sets those that another worker has set since. */
+int variables_refresh(struct server *server);
+
+static inline struct backend_stream *stream_of(const struct server *server,
+                                               const struct execution *run) {
+    return server->lanes[run->job->lane].stream;
+}
 
 static inline const struct backend_kernel *kernel_of(const struct server *server,
                                                      const struct wire_step *step) {
@@ -170,13 +206,21 @@ static inline uint64_t address_of(const struct server *server, const struct wire
 
 /* native.c */
 bool native_is_module(int fd, size_t size);
-/* These two return 0, a raw error, or DESCRIBED. */
+/* These two return 0, a raw error, or DESCRIBED. Any thread may make the second. */
 int native_load(struct server *server, int fd, struct object *object, struct response *response);
-int native_call(struct server *server, const struct wire_job *job,
-                const struct backend_launch *launch, struct cell *cell);
+int native_call(const struct server *server, const struct execution *run,
+                const struct backend_launch *launch);
 bool native_find(const struct object *module, const char *name, struct backend_kernel *kernel);
 void native_warm_up_all(struct server *server, struct backend_stream *stream);
 void native_unload(struct server *server, struct native_module *module);
+
+/* blocking.c */
+/* Returns PAUSED once the lane's caller has the step. */
+int blocking_begin(struct server *server, const struct execution *run,
+                   const struct wire_step *step);
+/* PAUSED until it has returned, and then what native_call has. */
+int blocking_end(struct caller *caller);
+void blocking_close(struct server_lane *lane);
 
 /* notify.c */
 /* Queues what will tell that the lane's latest batch has finished. */
@@ -195,10 +239,15 @@ void stopwatch_read(struct server *server, size_t index);
 /* Once the streams are gone. */
 void stopwatches_close(struct server *server);
 
-/* server.c */
+/* report.c */
 void server_describe(const struct server *server, int raw, struct wire_error *error);
+void server_wake_parent(const struct server *server);
+/* Has the driver print what the kernels of lanes that are not `busy` have printed. */
+void server_flush_lanes(struct server *server, uint64_t busy);
 void server_report_corruption(struct server *server);
-/* Tells the parent that the context is lost. */
+/* These two tell the parent that the context is lost. The second is for a signal handler. */
 void server_report_fault(struct server *server, int raw);
+void server_report_crash(const struct server *server, int error, enum crashed crashed,
+                         uint32_t label);
 
 #endif

@@ -68,6 +68,7 @@ typedef enum ust_status {
     UST_E_COMPILE = 81,     /* the source does not compile, or there is no compiler */
     UST_E_OPERATION = 82,   /* a native operation or hook returned an error; the context lives */
     UST_E_UNGUARDABLE = 83, /* guards are required, and the module or kernel cannot have them */
+    UST_E_DEPENDENCY = 84,  /* a job that this was to run after was not done */
 
     UST_E_UNREACHABLE = 128, /* no server answers, nobody serves the name, or its node is silent */
     UST_E_DENIED = 129,      /* the server refused the credentials, or TLS failed */

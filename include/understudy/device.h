@@ -252,6 +252,20 @@ UST_API ust_status ust_overlap_query(ust_device *device, ust_overlap *overlap);
  * that after a failover they pass those that wait for a verdict, if they share no written buffer.
  */
 UST_API ust_status ust_stream_create(ust_device *device, ust_stream *stream);
+
+#define UST_MAX_PRIORITY 5
+
+typedef struct ust_stream_options {
+    size_t struct_size;
+    /* When the card has room for a block, it takes one from the highest stream. Nothing that runs
+     * is put aside. On `host` each stream has a thread, and this changes nothing. */
+    uint64_t priority;
+} ust_stream_options;
+#define UST_STREAM(...) UST_REF(ust_stream_options, __VA_ARGS__)
+
+/* ust_stream_create, with options, which may be NULL. */
+UST_API ust_status ust_stream_create_with(ust_device *device, const ust_stream_options *options,
+                                          ust_stream *stream);
 /* Jobs already submitted still run. */
 UST_API ust_status ust_stream_free(ust_device *device, ust_stream stream);
 
@@ -259,7 +273,7 @@ UST_API ust_status ust_stream_free(ust_device *device, ust_stream stream);
 
 /* Loads a copy of `image`: PTX, a cubin or a fatbin; on `host`, the bytes of a shared object of
  * kernels; on either, those of a shared object of native operations. A module's variables
- * have their first values again in each new context. */
+ * have their first values again in each new context, but see ust_variable_find. */
 UST_API ust_status ust_module_load(ust_device *device, const void *image, size_t size,
                                    ust_address address, ust_module *module);
 
@@ -316,6 +330,13 @@ typedef struct ust_kernel_info {
     bool guarded;      /* in jobs that are submitted from now on */
     bool guardable;    /* it is guarded, or will be after a fault */
     char why_not[206]; /* if it is not guarded: the setting, the kind of module, the instruction */
+    /* Of the form that such jobs run. On `host`, the first three are 0. Of an operation, all are.
+     */
+    uint32_t registers, local_bytes; /* of a thread */
+    uint32_t shared_bytes;           /* static, of a block */
+    uint32_t max_shared_bytes;       /* dynamic */
+    uint32_t max_threads;            /* in a block */
+    uint32_t best_threads;           /* fill the card best, with no dynamic shared memory */
 } ust_kernel_info;
 
 /* Fills `info`, whose struct_size the caller has set. Gives UST_E_WOULD_BLOCK until the lookup has
@@ -343,6 +364,14 @@ typedef enum ust_memory {
 /* `size` may be 0. */
 UST_API ust_status ust_buffer_alloc(ust_device *device, ust_memory memory, size_t size,
                                     ust_address address, ust_buffer *buffer);
+
+/* Gives a buffer that is the module's variable of this name and size: a `__device__` or
+ * `__constant__` one, or on `host` an exported one that is not const. Copies and zeroes read and
+ * set it, in order with all jobs of the module's kernels. What they set is set again in each new
+ * context, and what kernels write is not. It costs a descriptor and as much pinned memory, and is
+ * freed with the module. Look a variable up once: the second time gives UST_E_NAME_TAKEN. */
+UST_API ust_status ust_variable_find(ust_device *device, ust_module module, const char *name,
+                                     size_t size, ust_address address, ust_buffer *variable);
 
 /* Gives `device` a handle for the memory of `owner`'s host buffer, which is not a lease. It is a
  * host buffer like any other, and is freed by itself. Nothing orders the jobs of two handles. */

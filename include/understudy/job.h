@@ -16,10 +16,13 @@
 
 #include "device.h"
 
-#define UST_MAX_STEPS 64       /* in a job */
-#define UST_MAX_ARGS 64        /* in a launch */
-#define UST_MAX_ARG_BYTES 4096 /* in a launch */
-#define UST_MAX_FURTHER 64     /* in a launch */
+#define UST_MAX_STEPS 64            /* in a job */
+#define UST_MAX_PREPARED_STEPS 8192 /* in one that is prepared */
+#define UST_MAX_ARGS 64             /* in a launch */
+#define UST_MAX_ARG_BYTES 4096     /* a job's launches have UST_MAX_STEPS times this between them */
+#define UST_MAX_LAUNCH_BYTES 32764 /* of the arguments of one launch */
+#define UST_MAX_FURTHER 64         /* in a launch */
+#define UST_MAX_AFTER 64           /* jobs that one depends on */
 
 /* As a buffer: the job's own `scratch_size` bytes on the card. */
 #define UST_SCRATCH_ID UINT64_MAX
@@ -32,6 +35,20 @@ typedef enum ust_access {
     UST_READ_WRITE = 3
 } ust_access;
 
+/* A tiled tensor map, for the copy engine (TMA) of compute capability 9.0 and later. The fields are
+ * the arguments of cuTensorMapEncodeTiled, with the innermost dimension first and no interleaving.
+ */
+typedef struct ust_tensor_map {
+    size_t struct_size;
+    uint32_t type; /* a CUtensorMapDataType, but none of the packed ones */
+    uint32_t rank;
+    uint64_t sizes[5];   /* in elements */
+    uint64_t strides[4]; /* in bytes, from the second dimension on; 0 leaves no gap */
+    uint32_t box[5];
+    uint32_t swizzle, l2_promotion, fill; /* the driver's values; 0 is none */
+} ust_tensor_map;
+#define UST_TENSOR_MAP(...) UST_REF(ust_tensor_map, __VA_ARGS__)
+
 /* A kernel's argument: `size` bytes at `value`, or the address of `buffer` plus `offset`. With a
  * buffer, `size` is how much the kernel touches, and 0 means all the rest. */
 typedef struct ust_arg {
@@ -41,6 +58,8 @@ typedef struct ust_arg {
     size_t offset;
     const void *value;
     size_t size;
+    /* With a buffer: in place of the address, the kernel gets a CUtensorMap of what is there. */
+    const ust_tensor_map *tensor_map;
 } ust_arg;
 #define UST_VALUE(lvalue) UST_INIT(ust_arg, .value = &(lvalue), .size = sizeof(lvalue))
 /* Each takes a buffer, which `.offset = ` and `.size = ` may follow. */
@@ -80,9 +99,18 @@ typedef struct ust_step {
     size_t size; /* in bytes; with 0 the step does nothing */
 
     /* Buffers that a launch reaches through pointers in memory or in a struct. They are not passed
-     * to it, and otherwise count as its arguments do: for order, for damage and for guards. */
+     * to it, and otherwise count as its arguments do: for order, for damage and for guards. If
+     * one's `value` points to a field of a struct in `args`, the kernel finds its address in that
+     * field. */
     const ust_arg *further;
     size_t further_count;
+
+    ust_dim3 cluster;     /* of up to 16 blocks; default: the kernel's own, or none */
+    uint16_t cooperative; /* a flag: all its blocks are resident at once, so they may wait for each
+                             other */
+    /* A flag: it may begin before the launch that is the job's previous step has ended. The kernel
+     * must then call cudaGridDependencySynchronize before it touches what that one does. */
+    uint16_t programmatic;
 } ust_step;
 #define UST_LAUNCH(...) UST_INIT(ust_step, .kind = UST_STEP_LAUNCH, __VA_ARGS__)
 /* Of a native operation, which has no shape: see native.h. */
@@ -112,6 +140,15 @@ typedef enum ust_coalesce {
     UST_COALESCE_NEVER = 2
 } ust_coalesce;
 
+/* Opaque values, as ust_stream is. An id needs no freeing. It is good for ever unless later jobs
+ * with ids fail: after 4,096 of those it may be refused with UST_E_FREED. */
+typedef struct ust_job_id {
+    uint64_t device, id, serial;
+} ust_job_id;
+typedef struct ust_prepared {
+    uint64_t device, id;
+} ust_prepared;
+
 typedef struct ust_job {
     size_t struct_size;
     const ust_step *steps;
@@ -134,12 +171,43 @@ typedef struct ust_job {
 
     uint32_t max_attempts; /* if it is idempotent; default: the device's */
     uint32_t timed;        /* a flag: its completion has `card_time`, and it is not coalesced */
+
+    ust_job_id *id; /* if not NULL, gets the job's once it is accepted */
+    /* It begins once these jobs of the device are done, on any streams. If one ends otherwise, this
+     * is UST_NOT_STARTED with UST_E_DEPENDENCY. Not for warm-ups, the restore hook or pools. */
+    const ust_job_id *after;
+    size_t after_count;
+
+    /* In place of `steps` and `scratch_size`: see ust_job_prepare. */
+    ust_prepared prepared;
+    const ust_arg *args;
+    size_t arg_count;
 } ust_job;
+#define UST_AFTER(...)                           \
+    .after = UST_ARRAY(ust_job_id, __VA_ARGS__), \
+    .after_count = sizeof(UST_ARRAY(ust_job_id, __VA_ARGS__)) / sizeof(ust_job_id)
 #define UST_JOB(...) UST_REF(ust_job, __VA_ARGS__)
 
 /* Copies the job, with its arguments' values, and queues it on `stream`. */
 UST_API ust_status ust_submit(ust_device *device, ust_stream stream, const ust_job *job,
                               ust_address address);
+
+/* Copies a job of up to UST_MAX_PREPARED_STEPS steps, and has each worker keep it as graphs.
+ * Nothing runs. The job's `args` are its parameters: values that the steps' arguments point to or
+ * hold as a field, and buffers that the steps name. A submission gives new ones, in the same order:
+ *
+ *     ust_job_prepare(device, UST_JOB(.steps = steps, .step_count = count,
+ *                                     UST_ARGS(UST_VALUE(position), UST_OUT(logits))),
+ *                     UST_NOWHERE, &token);
+ *     ust_submit(device, stream,
+ *                UST_JOB(.prepared = token, UST_ARGS(UST_VALUE(next), UST_OUT(other))), address);
+ *
+ * The prepared job's options hold where a submission sets none. Once a kernel or buffer that it
+ * names, other than a parameter, is freed, submitting it gives UST_E_FREED. Not for pools. */
+UST_API ust_status ust_job_prepare(ust_device *device, const ust_job *job, ust_address address,
+                                   ust_prepared *prepared);
+/* Jobs already submitted still run. Until then it keeps its kernels' modules loaded. */
+UST_API ust_status ust_prepared_free(ust_device *device, ust_prepared prepared);
 
 typedef enum ust_cancel_mode {
     UST_CANCEL_WAITING = 0,  /* only if it has not been handed to the worker */

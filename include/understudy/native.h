@@ -15,9 +15,9 @@
  *     }
  *
  * All of it runs on the worker's one thread, with the device's primary context current. No other
- * job is queued meanwhile, so queue the work and return. Use no stream but the one given, and leave
- * no work on another. A crash or an exit is a fault of the device, and an endless loop a missed
- * deadline. */
+ * job is queued meanwhile, so queue the work and return, or see UST_NATIVE_BLOCKING_OPERATION. Use
+ * no stream but the one given, and leave no work on another. A crash or an exit is a fault of the
+ * device, and an endless loop a missed deadline. */
 #ifndef UNDERSTUDY_NATIVE_H
 #define UNDERSTUDY_NATIVE_H
 
@@ -56,6 +56,7 @@ typedef struct ust_native_operation {
     size_t struct_size;
     ust_native_fn run;
     uint32_t sizes[UST_MAX_ARGS]; /* of the parameters, up to the first 0 */
+    uint64_t blocks;              /* a flag */
 } ust_native_operation;
 
 /* Once in the shared object. */
@@ -64,13 +65,23 @@ typedef struct ust_native_operation {
     const ust_native_hooks ust_native_module_entry = {sizeof(ust_native_hooks), set_up, warm_up, \
                                                       tear_down}
 
+/* For the two below, not for programs. */
+#define UST_NATIVE_DEFINE(call_name, entry_name, blocks, ...)            \
+    static int call_name(ust_native_call *call);                         \
+    UST_API const ust_native_operation entry_name;                       \
+    const ust_native_operation entry_name = {                            \
+        sizeof(ust_native_operation), call_name, {__VA_ARGS__}, blocks}; \
+    static int call_name(ust_native_call *call __attribute__((unused)))
+
 /* One with no parameters is declared with a single size of 0. */
-#define UST_NATIVE_OPERATION(name, ...)                                \
-    static int ust_call_##name(ust_native_call *call);                 \
-    UST_API const ust_native_operation ust_native_operation_##name;    \
-    const ust_native_operation ust_native_operation_##name = {         \
-        sizeof(ust_native_operation), ust_call_##name, {__VA_ARGS__}}; \
-    static int ust_call_##name(ust_native_call *call __attribute__((unused)))
+#define UST_NATIVE_OPERATION(name, ...) \
+    UST_NATIVE_DEFINE(ust_call_##name, ust_native_operation_##name, 0, __VA_ARGS__)
+
+/* One that may wait, and holds up only its own stream. It is called on a thread of that stream,
+ * once the stream's earlier work has finished. So it runs beside other operations and hooks, its
+ * own module's too, and must guard what it shares with them. */
+#define UST_NATIVE_BLOCKING_OPERATION(name, ...) \
+    UST_NATIVE_DEFINE(ust_call_##name, ust_native_operation_##name, 1, __VA_ARGS__)
 
 #define UST_NATIVE_ARG(type, index) (*(__typeof__(type) const *)call->args[index])
 

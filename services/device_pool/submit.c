@@ -20,6 +20,8 @@ ust_status ust_device_pool_submit(ust_device_pool *pool, const ust_job *job, ust
     struct checked_job checked;
     struct task *task = NULL;
     ust_status status = job_check(job, &checked);
+    if (!status && (checked.job.prepared.device || checked.job.id || checked.job.after_count))
+        return refuse(UST_E_INVALID, "prepared, id and after are for one device, not for a pool");
     if (status || (status = enter_with(pool, &checked, address, &task)))
         return status;
     return pool_leave(pool, pool_start(pool, task));

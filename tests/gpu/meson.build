@@ -94,7 +94,7 @@ gpu_tests = executable('test-gpu',
   'rig/offence.c', guard_test_sources, job_test_sources,
   'leftovers.c', 'own_actors.c', 'submitters.c',
   'interleavings.c', 'stalled_log.c', 'stubs.c',
-  'modules.c', '../../base/machine.c', have_cuda ? 'mock/cards.c' : [],
+  'modules.c', '../../base/machine.c', have_cuda ? ['mock/cards.c', 'mock/launches.c'] : [],
   include_directories: private_headers, dependencies: [understudy_dep, test_props_dep, cuda_headers])
 # Under a sanitizer, even skipping the card's suite takes half a minute.
 card_suites = get_option('b_sanitize') == 'none' ? ['cuda'] : []

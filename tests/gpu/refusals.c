@@ -135,7 +135,9 @@ HOST_TEST(a_malformed_job_is_refused_with_the_cause) {
     expect_refusal(TRY_STEP(step), UST_E_LIMIT, "UST_MAX_ARGS");
     expect_refusal(TRY_ARGS(UST_INIT(ust_arg, .size = 4)), UST_E_INVALID, "argument");
     expect_refusal(TRY_ARGS(UST_INIT(ust_arg, .access = 4)), UST_E_INVALID, "argument");
-    expect_refusal(TRY_ARGS(UST_VALUE(bulk), UST_VALUE(bulk)), UST_E_LIMIT, "UST_MAX_ARG_BYTES");
+    ust_arg large = UST_VALUE(bulk);
+    expect_refusal(TRY_ARGS(large, large, large, large, large, large, large, large, large),
+                   UST_E_LIMIT, "UST_MAX_LAUNCH_BYTES");
     expect_unharmed();
 }
 

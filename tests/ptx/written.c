@@ -15,13 +15,13 @@ TestSuite(written, .timeout = SUITE_TIMEOUT);
 
 Test(written, later_launches_of_a_job_do_nothing_after_its_verdict_and_the_next_job_runs) {
     struct rig *rig = rig_open(KERNEL(STORE_AT_N));
-    rig->request.step = 3;
+    rig->request.step = 3000;
     cr_assert(gets_verdict(rig, "k", WORDS, 0, 0));
     rig->request.follows = true;
     rig->request.step = 4;
     gets_verdict(rig, "k", 0, 0, 0);
     cr_expect_eq(rig->out[0], 0);
-    cr_expect_eq(rig->verdict.step, 3);
+    cr_expect_eq(rig->verdict.step, 3000);
     rig->request.ticket++;
     cr_expect_not(gets_verdict(rig, "k", 0, 0, 0));
     cr_expect_eq(rig->out[0], 1);

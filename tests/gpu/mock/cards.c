@@ -6,28 +6,10 @@
 #include <unistd.h>
 
 #include "base/compiler.h"
-#include "gpu/mock/card.h"
+#include "gpu/mock/suite.h"
 #include "gpu/rig/crew.h"
 
 enum { CONTAINED = 226, MIB = 1 << 20 };
-
-static struct mock_card *card;
-
-static void install_card(void) {
-    char path[64];
-    int fd = memfd_create("card", MFD_CLOEXEC);
-    cr_assert_eq(ftruncate(fd, sizeof *card), 0);
-    card = mmap(NULL, sizeof *card, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    cr_assert_neq(card, MAP_FAILED);
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), fd);
-    setenv(MOCK_VARIABLE, path, 1);
-    prefer_libraries_beside("mock");
-}
-
-TestSuite(mock, .init = install_card, .timeout = SUITE_TIMEOUT);
-
-#define MOCK_TEST(name) \
-    DEFINE_TEST(name, TEST_CASE(mock, name, name, UST_BACKEND_CUDA, WITH_STANDBY))
 
 static void fail_launches(int count, int error) {
     card->error = error;

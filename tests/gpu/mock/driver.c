@@ -22,7 +22,7 @@
 
 enum { MOST_STREAMS = 64, MOST_PINS = 1024 };
 
-static const char *const kernel_names[] = {"nothing", "play", "echo"};
+static const char *const kernel_names[] = {"nothing", "play", "echo", "total"};
 
 struct CUfunc_st {
     struct backend_kernel kernel;
@@ -36,10 +36,14 @@ struct CUmod_st {
     struct CUfunc_st functions[COUNT_OF(kernel_names)];
 };
 
-struct CUgraph_st {
-    uint32_t length;
+struct CUgraphNode_st {
+    CUgraphNode next;
     bool has_clusters;
-    struct backend_graph *host;
+    struct backend_graph *host; /* of one launch */
+};
+
+struct CUgraph_st {
+    CUgraphNode first, last;
 };
 
 static const struct backend_ops *const ops = &host_backend;
@@ -115,7 +119,9 @@ static CUresult DeviceGetAttribute(int *value, CUdevice_attribute which, CUdevic
     else if (which == CU_DEVICE_ATTRIBUTE_MPS_ENABLED)
         *value = card->under_mps;
     else if (which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
-        *value = 9;
+        *value = card->is_before_hopper ? 8 : 9;
+    else if (which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+        *value = MOCK_PROCESSORS;
     else if (which != CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR && (int)which != card->lacks)
         *value = 1024;
     else
@@ -137,11 +143,13 @@ static CUresult DevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
 
 /* ---- Streams and events ---- */
 
-static CUresult StreamCreate(CUstream *stream, unsigned flags) {
+static CUresult StreamCreateWithPriority(CUstream *stream, unsigned flags, int priority) {
     size_t i = 0;
     while (streams[i])
         i++;
-    int raw = ops->stream_create(host, &streams[i]);
+    if (priority < card->lowest_priority)
+        card->lowest_priority = priority;
+    int raw = ops->stream_create(host, 0, &streams[i]);
     *stream = (CUstream)streams[i];
     return result_of(raw);
 }
@@ -284,6 +292,8 @@ static CUresult FuncLoad(CUfunction function) {
 static CUresult FuncGetAttribute(int *value, CUfunction_attribute which, CUfunction function) {
     *value =
         which == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 >> function->lacks_registers : 0;
+    if (which == CU_FUNC_ATTRIBUTE_NUM_REGS)
+        *value = MOCK_REGISTERS + function->is_guarded;
     if (function->is_nothing && which >= CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH &&
         which <= CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)
         *value = which == CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH ? MOCK_CLUSTER : 1;
@@ -310,50 +320,139 @@ static CUresult LaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsi
         card->errors_left--;
         return LaunchHostFunc(stream, end_context, NULL);
     }
+    card->launches++;
     lines_held += function->is_nothing;
-    return result_of(
-        ops->launch(host, STREAM,
-                    &(struct backend_launch){
-                        &function->kernel, {gx, gy, gz}, {bx, by, bz}, shared, args, NULL}));
+    return result_of(ops->launch(host, STREAM,
+                                 &(struct backend_launch){.kernel = &function->kernel,
+                                                          .grid = {gx, gy, gz},
+                                                          .block = {bx, by, bz},
+                                                          .shared_bytes = shared,
+                                                          .args = args}));
 }
+
+static CUresult GraphKernelNodeSetAttribute(CUgraphNode node, CUkernelNodeAttrID which,
+                                            const CUkernelNodeAttrValue *value) {
+    if (which == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+        card->cluster_blocks +=
+            (int)(value->clusterDim.x * value->clusterDim.y * value->clusterDim.z);
+    else if (which == CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
+        card->cooperative += value->cooperative;
+    else if (which == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION && !node)
+        card->programmatic += value->programmaticStreamSerializationAllowed;
+    else
+        return CUDA_ERROR_INVALID_VALUE;
+    return CUDA_SUCCESS;
+}
+
+static CUresult LaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **args,
+                               void **extra) {
+    for (unsigned i = 0; i < config->numAttrs; i++)
+        if (GraphKernelNodeSetAttribute(NULL, config->attrs[i].id, &config->attrs[i].value))
+            return CUDA_ERROR_INVALID_VALUE;
+    return LaunchKernel(function, config->gridDimX, config->gridDimY, config->gridDimZ,
+                        config->blockDimX, config->blockDimY, config->blockDimZ,
+                        config->sharedMemBytes, config->hStream, args, extra);
+}
+
+static CUresult OccupancyMaxActiveBlocksPerMultiprocessor(int *count, CUfunction function,
+                                                          int threads, size_t shared) {
+    *count = MOCK_BLOCKS_EACH;
+    return CUDA_SUCCESS;
+}
+
+static CUresult OccupancyMaxActiveClusters(int *count, CUfunction function,
+                                           const CUlaunchConfig *config) {
+    *count = MOCK_PROCESSORS * MOCK_BLOCKS_EACH / (int)config->attrs->value.clusterDim.x;
+    return CUDA_SUCCESS;
+}
+
+static CUresult OccupancyMaxPotentialBlockSize(int *grid, int *threads, CUfunction function,
+                                               CUoccupancyB2DSize shared_of, size_t shared,
+                                               int limit) {
+    *threads = MOCK_BEST_THREADS;
+    return CUDA_SUCCESS;
+}
+
+static CUresult TensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank,
+                                     void *address, const cuuint64_t *sizes,
+                                     const cuuint64_t *strides, const cuuint32_t *box,
+                                     const cuuint32_t *steps, CUtensorMapInterleave interleave,
+                                     CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
+                                     CUtensorMapFloatOOBfill fill) {
+    struct mock_map words = {*(const uint32_t *)address,
+                             type,
+                             {(uint32_t)sizes[0], (uint32_t)sizes[1]},
+                             (uint32_t)strides[0],
+                             {box[0], box[1]},
+                             swizzle};
+    memcpy(map, &words, sizeof words);
+    return (uintptr_t)map % 64 || rank != 2 ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+}
+
+/* ---- Graphs. An instance is its graph. ---- */
 
 static CUresult GraphCreate(CUgraph *graph, unsigned flags) {
     return (*graph = calloc(1, sizeof **graph)) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-static CUresult GraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+static CUresult set_node(CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS_v2 *given) {
+    return result_of(ops->graphs->set(
+        host, node->host, 0,
+        &(struct backend_launch){.kernel = &given->func->kernel,
+                                 .grid = {given->gridDimX, given->gridDimY, given->gridDimZ},
+                                 .block = {given->blockDimX, given->blockDimY, given->blockDimZ},
+                                 .shared_bytes = given->sharedMemBytes,
+                                 .args = given->kernelParams}));
+}
+
+static CUresult GraphAddKernelNode(CUgraphNode *made, CUgraph graph, const CUgraphNode *after,
                                    size_t count, const CUDA_KERNEL_NODE_PARAMS_v2 *given) {
-    *node = as_pointer(graph->length++);
-    graph->has_clusters = given->func->is_nothing;
-    return CUDA_SUCCESS;
+    CUgraphNode node = *made = calloc(1, sizeof *node);
+    if (!node || ops->graphs->begin(host, 1, &node->host) || (count && *after != graph->last))
+        abort();
+    *(graph->last ? &graph->last->next : &graph->first) = node;
+    graph->last = node;
+    node->has_clusters = given->func->is_nothing;
+    return set_node(node, given);
+}
+
+static CUresult GraphAddDependencies(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                                     const CUgraphEdgeData *edge, size_t count) {
+    card->programmatic += edge->type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
+    return (*from)->next == *to ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 static CUresult GraphInstantiateWithFlags(CUgraphExec *instance, CUgraph graph,
                                           unsigned long long flags) {
     *instance = (CUgraphExec)graph;
-    return result_of(ops->graphs->create(host, NULL, graph->length, &graph->host));
+    return CUDA_SUCCESS;
+}
+
+static CUresult GraphUpload(CUgraphExec instance, CUstream stream) {
+    card->graphs_uploaded++;
+    return CUDA_SUCCESS;
 }
 
 static CUresult GraphExecKernelNodeSetParams(CUgraphExec instance, CUgraphNode node,
                                              const CUDA_KERNEL_NODE_PARAMS_v2 *given) {
-    CUgraph graph = (CUgraph)instance;
-    card->wrong_clusters += graph->has_clusters != given->func->is_nothing;
-    return result_of(ops->graphs->set(
-        host, graph->host, (uint32_t)(uintptr_t)node,
-        &(struct backend_launch){&given->func->kernel,
-                                 {given->gridDimX, given->gridDimY, given->gridDimZ},
-                                 {given->blockDimX, given->blockDimY, given->blockDimZ},
-                                 given->sharedMemBytes,
-                                 given->kernelParams,
-                                 NULL}));
+    card->wrong_clusters += node->has_clusters != given->func->is_nothing;
+    card->nodes_set++;
+    return set_node(node, given);
 }
 
 static CUresult GraphLaunch(CUgraphExec instance, CUstream stream) {
-    return result_of(ops->graphs->launch(host, STREAM, ((CUgraph)instance)->host));
+    int raw = 0;
+    card->graph_launches++;
+    for (CUgraphNode node = ((CUgraph)instance)->first; node && !raw; node = node->next)
+        raw = ops->graphs->launch(host, STREAM, node->host);
+    return result_of(raw);
 }
 
 static CUresult GraphDestroy(CUgraph graph) {
-    ops->graphs->destroy(host, graph->host);
+    for (CUgraphNode node; (node = graph->first); free(node)) {
+        graph->first = node->next;
+        ops->graphs->destroy(host, node->host);
+    }
     free(graph);
     return CUDA_SUCCESS;
 }
@@ -475,7 +574,7 @@ static const struct driver functions = {IS(Init),
                                         IS(DeviceTotalMem),
                                         IS(DeviceGetAttribute),
                                         IS(DevicePrimaryCtxRetain),
-                                        IS(StreamCreate),
+                                        IS(StreamCreateWithPriority),
                                         IS(StreamQuery),
                                         IS(StreamSynchronize),
                                         IS(StreamWriteValue64),
@@ -494,6 +593,14 @@ static const struct driver functions = {IS(Init),
                                         IS(FuncGetAttribute),
                                         IS(FuncGetParamInfo),
                                         IS(LaunchKernel),
+                                        IS(LaunchKernelEx),
+                                        IS(OccupancyMaxActiveBlocksPerMultiprocessor),
+                                        IS(OccupancyMaxActiveClusters),
+                                        IS(OccupancyMaxPotentialBlockSize),
+                                        IS(TensorMapEncodeTiled),
+                                        IS(GraphKernelNodeSetAttribute),
+                                        IS(GraphAddDependencies),
+                                        IS(GraphUpload),
                                         IS(GraphCreate),
                                         IS(GraphAddKernelNode),
                                         IS(GraphInstantiateWithFlags),

@@ -38,7 +38,7 @@ typedef struct backend_event *event;
 typedef struct backend_graph *graph;
 typedef struct backend_stream *stream;
 
-WRAP(stream_create, CALL_STREAM_CREATE, (stream * made), made)
+WRAP(stream_create, CALL_STREAM_CREATE, (uint32_t priority, stream *made), priority, made)
 WRAP(query, CALL_QUERY, (stream on), on)
 WRAP(synchronize, CALL_SYNCHRONIZE, (stream on), on)
 WRAP(launch, CALL_LAUNCH, (stream on, const struct backend_launch *launch), on, launch)
@@ -68,6 +68,10 @@ WRAP_AS(graph_create, graphs->create, CALL_GRAPH_CREATE,
         (const struct backend_launch *model, uint32_t length, graph *made), model, length, made)
 WRAP_AS(set, graphs->set, CALL_GRAPH_SET,
         (graph one, uint32_t index, const struct backend_launch *launch), one, index, launch)
+WRAP_AS(graph_begin, graphs->begin, CALL_GRAPH_CREATE, (uint32_t length, graph *made), length, made)
+WRAP_AS(graph_add, graphs->add, CALL_GRAPH_CREATE,
+        (graph one, uint32_t index, const struct backend_launch *launch), one, index, launch)
+WRAP_AS(graph_end, graphs->end, CALL_GRAPH_CREATE, (stream on, graph one), on, one)
 WRAP_AS(graph_launch, graphs->launch, CALL_GRAPH_LAUNCH, (stream on, graph one), on, one)
 
 static int failing_make_context(struct backend *backend) {
@@ -102,8 +106,9 @@ static void destroy_graph(struct backend *backend, graph one) {
 static const struct event_ops failing_events = {
     failing_event_create, destroy_event,   failing_record, failing_event_query,
     failing_await,        failing_elapsed, failing_call};
-static const struct graph_ops failing_graphs = {failing_graph_create, destroy_graph, failing_set,
-                                                failing_graph_launch};
+static const struct graph_ops failing_graphs = {
+    failing_graph_create, destroy_graph,     failing_set,      failing_graph_launch,
+    failing_graph_begin,  failing_graph_add, failing_graph_end};
 
 #define WRAP_OPEN(ops)                                                                             \
     static int open_##ops(struct backend **backend, uint32_t ordinal, struct backend_facts *facts, \
