@@ -226,7 +226,7 @@ static void check_lanes(struct device_actor *device, struct worker *worker, ust_
     }
     if (presumed) {
         streams_stop(device->streams);
-        suspects_clear(device, presumed);
+        suspects_presume(device, presumed);
         streams_resume(device->streams);
     }
 }

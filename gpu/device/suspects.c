@@ -60,9 +60,10 @@ void job_take_back(struct device_actor *device, struct job *job) {
 }
 
 /* A long job could be cut short by one poison after another, so the second time it runs alone. */
-void suspects_clear(struct device_actor *device, uint64_t incident) {
+static void clear(struct device_actor *device, uint64_t incident, bool keeps_untried) {
     LIST_EACH (job, &device->streams->suspects, struct job, node) {
-        if (job->incident != incident || job->cleared_of == incident)
+        if (job->incident != incident || job->cleared_of == incident ||
+            (keeps_untried && job->untried))
             continue;
         job->cleared_of = incident;
         job->blame = UST_BLAME_INNOCENT;
@@ -72,6 +73,14 @@ void suspects_clear(struct device_actor *device, uint64_t incident) {
             job_take_back(device, job);
         }
     }
+}
+
+void suspects_clear(struct device_actor *device, uint64_t incident) {
+    clear(device, incident, false);
+}
+
+void suspects_presume(struct device_actor *device, uint64_t incident) {
+    clear(device, incident, true);
 }
 
 ust_duration suspect_presumed_at(struct job *job, ust_duration since) {

@@ -92,6 +92,21 @@ ACCIDENT_TEST(a_job_that_ends_its_worker_by_any_means_is_poison) {
     assert_done(act_on(0, NO_ACCIDENT, true));
 }
 
+ACCIDENT_TEST(a_slow_suspect_does_not_clear_one_whose_kernel_has_never_finished) {
+    OPEN();
+    load_and_find();
+    assert_done(PLAY());
+    uint64_t cleared = start_innocent(2, 1);
+    uint64_t innocent = start_innocent(1, ALWAYS); /* the younger runs first */
+    uint64_t bad = act_on(0, BY_CRASH_IN_NEW_THREAD, true);
+    assert_done(cleared);
+    release(innocent);
+    assert_result(bad, UST_FAILED, UST_E_FAULT);
+    expect_number(script->calls, 2);
+    expect_number(info().faults, 1);
+    assert_done(innocent);
+}
+
 ACCIDENT_TEST(a_job_that_crashes_the_workers_own_thread_is_poison) {
     OPEN(.max_restarts = UST_NONE);
     load_and_find();
