@@ -2,6 +2,7 @@
 #include <link.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -301,4 +302,40 @@ static void fail_to_open_a_pool(void) {
 
 HOST_TEST(a_pool_that_fails_to_open_keeps_no_memory_and_no_number) {
     expect_retries_to_leave_nothing(fail_to_open_a_pool);
+}
+
+static double sample(const char *text, const char *metric, const char *labels) {
+    char start[256];
+    snprintf(start, sizeof start, "\nunderstudy_%s{device=\"0\",name=\"gpu\",kernel=%s} ", metric,
+             labels);
+    const char *line = strstr(text, start);
+    cr_assert_not_null(line, "%s", start);
+    return strtod(line + strlen(start), NULL);
+}
+
+DEVICE_TEST(jobs_are_counted_and_timed_by_the_name_of_their_kernel_over_all_streams) {
+    OPEN(.name = "gpu");
+    uint64_t slow = HOLD();
+    uint64_t waits = PLAY(.hold = 1);
+    ust_duration submitted = ust_now();
+    assert_done(PLAY(.stream = 1));
+    wait_until(ust_now() > submitted + UST_MS(20));
+    release(slow);
+    assert_done(slow);
+    release(waits);
+    assert_done(waits);
+    await(SUBMIT(UST_LAUNCH(.kernel = play_kernel, ONE_THREAD)));
+    assert_done(submit(2, UST_JOB(.step_count = 0)));
+    assert_ok(ust_module_free(device, module));
+
+    const char *text = shown(UST_FORMAT_PROMETHEUS);
+    expect_number(sample(text, "jobs_total", "\"play\",outcome=\"done\""), 3);
+    expect_number(sample(text, "jobs_total", "\"play\",outcome=\"failed\""), 1);
+    expect_number(sample(text, "jobs_total", "\"play\",outcome=\"unknown\""), 0);
+    expect_number(sample(text, "jobs_total", "\"\",outcome=\"done\""), 1);
+    expect_number(sample(text, "job_run_seconds_count", "\"play\""), 4);
+    expect_number(sample(text, "job_queued_seconds_bucket", "\"play\",le=\"+Inf\""), 4);
+    cr_expect_geq(sample(text, "job_run_seconds_sum", "\"play\""), 0.020);
+    cr_expect_geq(sample(text, "job_queued_seconds_sum", "\"play\""), 0.020);
+    cr_expect_leq(sample(text, "job_run_seconds_bucket", "\"play\",le=\"0.004096000\""), 3);
 }

@@ -1,6 +1,7 @@
 /* Clusters, cooperative and programmatic launches, priorities, large and struct arguments, tensor
  * maps and what a kernel needs. */
 #include "gpu/jobs/stage.h"
+#include "gpu/rig/crew.h"
 
 enum { TYPE_UINT32 = 2 };
 
@@ -30,6 +31,35 @@ DEVICE_TEST(a_struct_gets_its_buffers_addresses_in_each_worker_and_guards_know_t
     expect_refusal(TRY(UST_STEPS(ADD(UST_ARGS(UST_VALUE(sum)),
                                      UST_FURTHER(UST_OUT(to, .value = (char *)&sum.to + 1))))),
                    UST_E_INVALID, "not a field");
+}
+
+HOST_TEST(a_pool_keeps_its_own_copy_of_fields_and_tensor_maps_and_refuses_what_is_one_devices) {
+    open_pool(2, UST_REF(ust_device_pool_options));
+    struct image image = image_beside("jobs/kinds.so");
+    ust_kernel add, tile;
+    assert_ok(ust_device_pool_module_load(pool, image.bytes, image.size, UST_NOWHERE, &kinds));
+    assert_ok(ust_device_pool_kernel_find(pool, kinds, "add", UST_NOWHERE, &add));
+    assert_ok(ust_device_pool_kernel_find(pool, kinds, "tile", UST_NOWHERE, &tile));
+    ust_buffer from = pool_word(UST_MEMORY_HOST, 0), to = pool_buffer(UST_MEMORY_HOST, 16);
+    uint64_t held = OFFER(.hold = 1, .to = from, .digit = 4);
+    struct sum sum = {.more = 2};
+    ust_tensor_map map =
+        UST_INIT(ust_tensor_map, .type = TYPE_UINT32, .rank = 1, .sizes = {4}, .box = {4});
+    const ust_job *jobs[] = {
+        UST_JOB(UST_STEPS(ADD(UST_ARGS(UST_VALUE(sum)), FIELDS(UST_OUT)))),
+        UST_JOB(UST_STEPS(UST_LAUNCH(.kernel = tile, ONE_THREAD,
+                                     UST_ARGS(UST_IN(to, .tensor_map = &map), UST_IN(from),
+                                              UST_VALUE(sum.more), UST_VALUE(sum.more)))))};
+    for (size_t i = 0; i < LENGTH(jobs); i++)
+        assert_ok(ust_device_pool_submit(pool, jobs[i], fresh_address()));
+    sum.more = map.rank = 0;
+    pool_record(held)->released = 1;
+    assert_done(held + 1);
+    expect_number(*words_of(to), 6);
+    expect_words(assert_result(held + 2, UST_FAILED, UST_E_BAD_ARGUMENTS)->detail,
+                 "tensor maps need");
+    expect_refusal(ust_device_pool_submit(pool, UST_JOB(.id = &(ust_job_id){0}), NEVER),
+                   UST_E_INVALID, "not for a pool");
 }
 
 DEVICE_TEST(a_launch_takes_the_drivers_largest_parameters_alone_and_in_a_graph) {
