@@ -10,6 +10,7 @@
 enum {
     PTX_MAX_ARGS = 64,    /* later parameters have no range of their own */
     PTX_MAX_FURTHER = 64, /* buffers that a launch may reach besides its arguments */
+    PTX_SHARED_BITS = 18
 };
 
 /* One for each stream, in device memory, zeroed once. Only kernels touch it. */
@@ -46,7 +47,8 @@ enum ptx_entry {
 struct ptx_launch {
     uint64_t lane, verdict; /* addresses on the card */
     uint64_t ticket;
-    uint32_t step;
+    uint32_t
+        step_and_shared; /* the step, above PTX_SHARED_BITS of the static shared memory's size */
     uint8_t entry, unused, own_count, further_count;
     /* One for each parameter that could be a pointer. Then the further buffers by rising base, each
      * with the highest ends so far, so that a search by halves copes with overlaps. */

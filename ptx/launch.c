@@ -63,7 +63,8 @@ void ptx_launch_fill(struct ptx_launch *launch, const struct ptx_kernel *kernel,
     launch->entry = request->blocks > unpolled ? PTX_ENTRY_POLL
                     : request->follows         ? PTX_ENTRY_FOLLOW
                                                : PTX_ENTRY_RUN;
-    launch->step = request->step;
+    launch->step_and_shared =
+        request->step << PTX_SHARED_BITS | MIN(kernel->fixed_shared, (1U << PTX_SHARED_BITS) - 1);
     launch->own_count = (uint8_t)__builtin_popcountll(kernel->pointers);
 
     uint64_t by_value = kernel->pointers;

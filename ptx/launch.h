@@ -16,7 +16,7 @@ struct ptx_buffer {
 
 struct ptx_request {
     uint64_t lane, verdict, ticket;
-    uint32_t step; /* comes back in the verdict */
+    uint32_t step; /* below 2^14; comes back in the verdict */
     bool follows;  /* the job has made a guarded launch before this one */
     uint64_t blocks;
     void *const *args;                /* each parameter's value, as for the driver */

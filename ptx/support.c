@@ -9,7 +9,7 @@
 AT(ptx_lane, looked, 8);
 AT(ptx_launch, verdict, 8);
 AT(ptx_launch, ticket, 16);
-AT(ptx_launch, step, 24);
+AT(ptx_launch, step_and_shared, 24);
 AT(ptx_launch, own_count, 30);
 AT(ptx_launch, further_count, 31);
 AT(ptx_launch, ranges, 32);
@@ -23,6 +23,7 @@ AT(ptx_verdict, dynamic_shared, 64);
 AT(ptx_verdict, text, 72);
 AT(ptx_verdict, file, 200);
 AT(ptx_verdict, running, 264);
+_Static_assert(PTX_SHARED_BITS == 18, "as in ust$claim and SHARED_WINDOW");
 _Static_assert(PTX_GLOBAL == 1 && PTX_SHARED == 2 && ROOM_TO_WRITE == 256, "as in ust$room");
 
 /* Returns the verdict's address to the job's first offender, who has filled it in, and 0 to others.
@@ -37,7 +38,8 @@ static const char claim[] =
     "ld.volatile.global.u64 old, [lane]; setp.eq.u64 p, old, ticket; @p ret;\n"
     "atom.global.exch.b64 old, [lane], ticket; setp.eq.u64 p, old, ticket; @p ret;\n"
     "ld.param::entry.u64 won, [launch+8];\n"
-    "ld.param::entry.u32 u, [launch+24]; st.global.v2.u32 [won+16], {site, u};\n"
+    "ld.param::entry.u32 u, [launch+24]; shr.u32 u, u, 18;\n"
+    "st.global.v2.u32 [won+16], {site, u};\n"
     "mov.u32 u, %ctaid.x; mov.u32 v, %ctaid.y; st.global.v2.u32 [won+24], {u, v};\n"
     "mov.u32 u, %ctaid.z; mov.u32 v, %tid.x; st.global.v2.u32 [won+32], {u, v};\n"
     "mov.u32 u, %tid.y; mov.u32 v, %tid.z; st.global.v2.u32 [won+40], {u, v};\n"

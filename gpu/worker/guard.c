@@ -8,6 +8,8 @@
 
 enum { CARD_LINE = 128 }; /* so that the polling of one stream does not slow another's */
 
+_Static_assert(UST_MAX_PREPARED_STEPS <= 1 << (32 - PTX_SHARED_BITS), "a verdict can name each");
+
 struct guard_lane {
     uint64_t on_card, verdicts; /* addresses there */
     uint64_t latest;            /* the number of a guarded job */
