@@ -16,6 +16,12 @@ void card_must(const struct card *card, CUresult result, const char *call) {
     bench_quit(BENCH_FAILED, "%s: %s (%d)", call, name ? name : "an unknown error", (int)result);
 }
 
+bool card_is_ready(const struct card *card, CUresult answer, const char *call) {
+    if (answer != CUDA_ERROR_NOT_READY)
+        card_must(card, answer, call);
+    return answer == CUDA_SUCCESS;
+}
+
 static void *find(void *driver, const char *name) {
     void *call = dlsym(driver, name);
     if (!call)
@@ -23,17 +29,22 @@ static void *find(void *driver, const char *name) {
     return call;
 }
 
-static void load_kernels(struct card *card) {
-    static const char *const names[KERNELS] = KERNEL_NAMES;
+CUmodule card_load(const struct card *card, const char *file) {
     size_t size = 0;
-    void *image = read_beside_program("kernels.fatbin", &size);
+    void *image = read_beside_program(file, &size);
     CUmodule module = NULL;
     CARD_MUST(card, cuModuleLoadData(&module, image));
+    free(image);
+    return module;
+}
+
+static void load_kernels(struct card *card) {
+    static const char *const names[KERNELS] = KERNEL_NAMES;
+    CUmodule module = card_load(card, "kernels.fatbin");
     for (size_t i = 0; i < KERNELS; i++) {
         CARD_MUST(card, cuModuleGetFunction(&card->kernels[i], module, names[i]));
         CARD_MUST(card, cuFuncLoad(card->kernels[i]));
     }
-    free(image);
 }
 
 void card_open(struct card *card) {

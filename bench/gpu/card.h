@@ -3,6 +3,7 @@
 #define BENCH_GPU_CARD_H
 
 #include <cuda.h>
+#include <stdbool.h>
 
 #include "kernels.h"
 
@@ -17,9 +18,12 @@
     X(cuModuleLoadData)               \
     X(cuModuleGetFunction)            \
     X(cuFuncLoad)                     \
+    X(cuFuncSetAttribute)             \
     X(cuStreamCreate)                 \
     X(cuStreamSynchronize)            \
     X(cuLaunchKernel)                 \
+    X(cuLaunchKernelEx)               \
+    X(cuTensorMapEncodeTiled)         \
     X(cuStreamWaitEvent)              \
     X(cuStreamQuery)                  \
     X(cuStreamWriteValue64)           \
@@ -66,6 +70,12 @@ void card_open(struct card *card);
 /* CARD_MUST(card, cuInit(0)) */
 #define CARD_MUST(card, call) card_must((card), (card)->call, #call)
 void card_must(const struct card *card, CUresult result, const char *call);
+
+/* The same for the answer to a query, which may be that the work is not ready. */
+bool card_is_ready(const struct card *card, CUresult answer, const char *call);
+
+/* The file is beside the program. */
+CUmodule card_load(const struct card *card, const char *file);
 
 /* Maps a memfd, and registers the mapping with the driver. */
 void *card_map_pinned(const struct card *card, int fd, size_t size);

@@ -3,12 +3,6 @@
 
 #include "kernels.h"
 
-static __device__ uint64_t card_clock() {
-    uint64_t now;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-    return now;
-}
-
 static __device__ void stay_busy(uint64_t nanoseconds) {
     for (uint64_t end = card_clock() + nanoseconds; card_clock() < end;) {
     }
@@ -55,6 +49,10 @@ extern "C" __global__ void stamp(uint64_t *word, uint64_t first) {
 extern "C" __global__ void blend(uint64_t *word, uint64_t first, uint64_t second) {
     if (blockIdx.x == gridDim.x - 1)
         *word = blended(first, second, gridDim.x);
+}
+
+extern "C" __global__ void mix(uint64_t *word, uint64_t value) {
+    *word = stirred(*word, value);
 }
 
 extern "C" __global__ void __launch_bounds__(FOLD_THREADS)

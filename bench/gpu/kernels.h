@@ -6,6 +6,7 @@
  *     audit(sealed, words, right*)   adds the number of words that are as they should be
  *     stamp(word*, first)            stores a function of its argument and its grid
  *     blend(word*, first, second)    stores another
+ *     mix(word*, value)              stirs the value into the word
  *     fold(from*, to*, words, busy)  inverts the words, but the first FOLD_BLOCKS add up to the sum
  *                                    of all, each `folded`; then idles until `busy` has passed
  *     poke(address)                  stores there
@@ -22,14 +23,20 @@
 
 #ifdef __CUDACC__
 #define ON_BOTH_SIDES static inline __host__ __device__
+
+static inline __device__ uint64_t card_clock() {
+    uint64_t now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    return now;
+}
 #else
 #define ON_BOTH_SIDES static inline
 #endif
 
-#define KERNEL_NAMES                                                                            \
-    {                                                                                           \
-        "empty", "answer", "glance", "audit", "stamp", "blend", "fold", "poke", "halt", "hang", \
-            "insist", "fill", "point", "compare"                                                \
+#define KERNEL_NAMES                                                                           \
+    {                                                                                          \
+        "empty", "answer", "glance", "audit", "stamp", "blend", "mix", "fold", "poke", "halt", \
+            "hang", "insist", "fill", "point", "compare"                                       \
     }
 enum kernel {
     KERNEL_EMPTY,
@@ -38,6 +45,7 @@ enum kernel {
     KERNEL_AUDIT,
     KERNEL_STAMP,
     KERNEL_BLEND,
+    KERNEL_MIX,
     KERNEL_FOLD,
     KERNEL_POKE,
     KERNEL_HALT,
@@ -72,6 +80,10 @@ ON_BOTH_SIDES uint64_t stamped(uint64_t first, uint32_t blocks) {
 
 ON_BOTH_SIDES uint64_t blended(uint64_t first, uint64_t second, uint32_t blocks) {
     return ~first + second * blocks;
+}
+
+ON_BOTH_SIDES uint64_t stirred(uint64_t word, uint64_t value) {
+    return scramble(word) + value;
 }
 
 enum { FOLD_BLOCKS = 64, FOLD_THREADS = 1024 };

@@ -50,6 +50,11 @@ UST_HOST_KERNEL(blend, WORD, WORD, WORD) {
         blended(UST_HOST_ARG(uint64_t, 1), UST_HOST_ARG(uint64_t, 2), launch->grid.x);
 }
 
+UST_HOST_KERNEL(mix, WORD, WORD) {
+    uint64_t *word = UST_HOST_ARG(uint64_t *, 0);
+    *word = stirred(*word, UST_HOST_ARG(uint64_t, 1));
+}
+
 static uint64_t host_clock(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

@@ -2,7 +2,7 @@
 rig_sources = files('crowd.c', 'poison.c', 'process.c', 'rig.c')
 bench_sources += rig_sources + files('roundtrip.c', 'launch.c', 'submitters.c', 'copy.c',
   'rest.c', 'window.c', 'pipeline.c', 'failover.c', 'striker.c', 'sgemm.c', 'sgemm_data.c',
-  'guard_cost.c', 'guard_fault.c')
+  'turns.c', 'prepared.c', 'tma.c', 'tma_data.c', 'guard_cost.c', 'guard_fault.c')
 
 rig_targets = [worker]
 foreach name : ['kernels', 'guard_kernels']
@@ -33,8 +33,12 @@ if have_cuda
     output: 'guard_kernels.fatbin', build_by_default: true,
     command: [nvcc, nvcc_flags, '-gencode', 'arch=compute_90,code=compute_90', '-fatbin',
               '-o', '@OUTPUT@', '@INPUT@'])
+  rig_targets += custom_target('tma-kernel', input: 'tma.cu', output: 'tma.cubin',
+    depend_files: ['kernels.h', 'tma.h'], build_by_default: true,
+    command: [nvcc, '-gencode', 'arch=compute_90a,code=sm_90a', '-cubin', '-o', '@OUTPUT@', '@INPUT@'])
   rig_targets += executable('raw', 'raw.c', 'raw_copy.c', 'raw_launch.c', 'raw_roundtrip.c',
-    'raw_pipeline.c', raw_blas_sources, 'card.c', 'process.c',
+    'raw_pipeline.c', 'raw_prepared.c', 'raw_tma.c', 'tma_data.c', raw_blas_sources,
+    'card.c', 'counter.c', 'process.c',
     '../harness/child.c', '../harness/measure.c', '../harness/tally.c',
     c_args: [strict, cublas_flag], include_directories: bench_headers,
     dependencies: [bench_dependencies, dl, cuda_headers])

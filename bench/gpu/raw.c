@@ -5,6 +5,8 @@
  *     pipeline the same, with the kernel's time in the place of DESKS
  *     loop     the time for each of SIZE empty launches
  *     sgemm    takes orders for sides up to SIZE, and reports its set-up: see sgemm.h
+ *     prepared takes orders for SIZE jobs: see prepared.h
+ *     tma      takes orders for products: see tma.h
  *     import   times from the spawn of a process to its first answer, from SIZE words on the card
  *     upload   the same, but the process copies the words to the card from host memory
  *
@@ -18,6 +20,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "process.h"
@@ -125,6 +128,14 @@ static void time_starts(char **argv, bool imports, uint64_t words, double *sampl
     }
 }
 
+void raw_serve(double (*obey)(void *context, struct order order), void *context) {
+    struct order order;
+    while (recv(INHERITED_FD, &order, sizeof order, 0) == sizeof order) {
+        double answer = obey(context, order);
+        (void)send(INHERITED_FD, &answer, sizeof answer, MSG_NOSIGNAL);
+    }
+}
+
 static void *as_report(void *samples, size_t count, size_t size) {
     if (count != size / sizeof(double))
         bench_quit(BENCH_BAD_INPUT, "this mode needs a COUNT of %zu", size / sizeof(double));
@@ -135,7 +146,8 @@ int main(int argc, char **argv) {
     if (argc != 5)
         bench_quit(
             BENCH_BAD_INPUT,
-            "usage: raw roundtrip|launch|loop|copy|pipeline|sgemm|import|upload COUNT SIZE DESKS");
+            "usage: raw roundtrip|launch|loop|copy|pipeline|sgemm|prepared|tma|import|upload "
+            "COUNT SIZE DESKS");
     const char *mode = argv[1];
     size_t count = strtoull(argv[2], NULL, 10);
     uint64_t size = strtoull(argv[3], NULL, 10), desks = strtoull(argv[4], NULL, 10);
@@ -154,6 +166,10 @@ int main(int argc, char **argv) {
         raw_copy(&card, size, as_report(samples, count, sizeof(struct raw_copies)));
     else if (strcmp(mode, "pipeline") == 0)
         raw_pipeline(&card, size, desks, as_report(samples, count, sizeof(struct raw_pipeline)));
+    else if (strcmp(mode, "prepared") == 0)
+        raw_prepared(&card, size);
+    else if (strcmp(mode, "tma") == 0)
+        raw_tma(&card);
 #if HAVE_CUBLAS
     else if (strcmp(mode, "sgemm") == 0)
         samples[0] = raw_sgemm(&card, size);

@@ -4,7 +4,9 @@
 
 #include "card.h"
 #include "copy.h"
+#include "counter.h"
 #include "launch.h"
+#include "order.h"
 #include "pipeline.h"
 #include "roundtrip.h"
 
@@ -18,5 +20,10 @@ double raw_sgemm(const struct card *card, uint64_t largest_side);
 /* The kernel stays `busy` for so many nanoseconds. */
 void raw_pipeline(const struct card *card, uint64_t count, uint64_t busy,
                   struct raw_pipeline *report);
+void raw_prepared(const struct card *card, uint64_t count);
+void raw_tma(const struct card *card);
+
+/* Answers orders until there are no more. */
+void raw_serve(double (*obey)(void *context, struct order order), void *context);
 
 #endif

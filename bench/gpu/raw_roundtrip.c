@@ -1,34 +1,14 @@
 /* The raw side of gpu-roundtrip: a launch of the empty kernel, and each way to wait for it. */
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 
-#include "process.h"
 #include "raw.h"
-
-enum { SPINS_PER_QUERY = 1 << 20, COUNTER_BYTES = 4096 };
 
 struct waiter {
     const struct card *card;
     CUevent polled, blocking;
-    _Atomic uint64_t *counter; /* written by the stream or its host function, while we spin */
-    CUdeviceptr counter_on_card;
-    uint64_t counted;
+    struct counter counter;
 };
-
-static bool is_ready(const struct card *card, CUresult answer, const char *call) {
-    if (answer != CUDA_ERROR_NOT_READY)
-        card_must(card, answer, call);
-    return answer == CUDA_SUCCESS;
-}
-
-/* After an error the counter would never move, hence the rare query. */
-static void spin_on_counter(const struct waiter *waiter) {
-    const struct card *card = waiter->card;
-    for (uint64_t spins = 1; atomic_load(waiter->counter) != waiter->counted; spins++)
-        if (spins % SPINS_PER_QUERY == 0)
-            is_ready(card, card->cuStreamQuery(card->streams[0]), "cuStreamQuery");
-}
 
 static void CUDA_CB count_call(void *counter) {
     atomic_fetch_add((_Atomic uint64_t *)counter, 1);
@@ -40,22 +20,20 @@ static void await_kernel(struct waiter *waiter, enum way way) {
     switch (way) {
     case WAY_EVENT:
         CARD_MUST(card, cuEventRecord(waiter->polled, stream));
-        while (!is_ready(card, card->cuEventQuery(waiter->polled), "cuEventQuery"))
+        while (!card_is_ready(card, card->cuEventQuery(waiter->polled), "cuEventQuery"))
             bench_sleep(POLL_INTERVAL);
         break;
     case WAY_HOST_FUNCTION:
-        waiter->counted++;
-        CARD_MUST(card, cuLaunchHostFunc(stream, count_call, (void *)waiter->counter));
-        spin_on_counter(waiter);
+        CARD_MUST(card, cuLaunchHostFunc(stream, count_call, (void *)waiter->counter.word));
+        counter_await(&waiter->counter, ++waiter->counter.counted);
         break;
     case WAY_SYNCHRONIZE:
         CARD_MUST(card, cuEventRecord(waiter->blocking, stream));
         CARD_MUST(card, cuEventSynchronize(waiter->blocking));
         break;
     case WAY_COUNTER:
-        waiter->counted++;
-        CARD_MUST(card, cuStreamWriteValue64(stream, waiter->counter_on_card, waiter->counted, 0));
-        spin_on_counter(waiter);
+        counter_advance(&waiter->counter);
+        counter_await(&waiter->counter, waiter->counter.counted);
         break;
     default:
         card_wait(card);
@@ -82,9 +60,7 @@ static struct trip_times measure(struct waiter *waiter, enum way way, struct tri
 }
 
 void raw_roundtrip(const struct card *card, uint64_t size, struct raw_trips *report) {
-    void *counter = card_map_pinned(card, create_shared(COUNTER_BYTES), COUNTER_BYTES);
-    struct waiter waiter = {.card = card, .counter = counter};
-    CARD_MUST(card, cuMemHostGetDevicePointer(&waiter.counter_on_card, counter, 0));
+    struct waiter waiter = {.card = card, .counter = counter_make(card)};
     CARD_MUST(card, cuEventCreate(&waiter.polled, CU_EVENT_DISABLE_TIMING));
     CARD_MUST(card,
               cuEventCreate(&waiter.blocking, CU_EVENT_DISABLE_TIMING | CU_EVENT_BLOCKING_SYNC));

@@ -3,7 +3,6 @@
 #include <cublas_v2.h>
 #include <dlfcn.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 
 #include "process.h"
 #include "raw.h"
@@ -15,6 +14,7 @@ struct multiplier {
     __typeof__(cublasSetStream_v2) *set_stream;
     __typeof__(cublasSgemm_v2) *sgemm;
     cublasHandle_t blas;
+    uint64_t largest_side;
     float *factors, *product; /* the host's copies */
     CUdeviceptr card_factors, card_product;
     CUevent events[SGEMM_DEPTH];
@@ -54,17 +54,17 @@ static float *as_floats(CUdeviceptr address) {
     return (float *)address; /* NOLINT(performance-no-int-to-ptr): the driver's way */
 }
 
-static double run_products(const struct multiplier *own, struct sgemm_order order) {
+static double run_products(const struct multiplier *own, struct order order) {
     const struct card *card = own->card;
     const float one = 1, zero = 0, *a = as_floats(own->card_factors);
-    int side = (int)order.side;
+    int side = (int)order.variant;
     ust_duration began_at = ust_now();
     for (uint64_t i = 0; i < order.count; i++) {
         if (i >= SGEMM_DEPTH)
             CARD_MUST(card, cuEventSynchronize(own->events[i % SGEMM_DEPTH]));
         blas_must(own->sgemm(own->blas, CUBLAS_OP_N, CUBLAS_OP_N, side, side, side, &one, a, side,
-                             a + order.side * order.side, side, &zero, as_floats(own->card_product),
-                             side),
+                             a + order.variant * order.variant, side, &zero,
+                             as_floats(own->card_product), side),
                   "cublasSgemm");
         CARD_MUST(card, cuEventRecord(own->events[i % SGEMM_DEPTH], card->streams[0]));
     }
@@ -81,8 +81,15 @@ static double check_and_clear(const struct multiplier *own, uint64_t side) {
     return (double)sgemm_rows_right(own->factors, side, own->product, side);
 }
 
+static double obey(void *context, struct order order) {
+    const struct multiplier *own = context;
+    if (order.variant > own->largest_side)
+        bench_quit(BENCH_BAD_INPUT, "an order's side is larger than SIZE");
+    return order.count ? run_products(own, order) : check_and_clear(own, order.variant);
+}
+
 double raw_sgemm(const struct card *card, uint64_t largest_side) {
-    struct multiplier own = {.card = card};
+    struct multiplier own = {.card = card, .largest_side = largest_side};
     upload(&own, largest_side);
     for (size_t i = 0; i < SGEMM_DEPTH; i++)
         CARD_MUST(card, cuEventCreate(&own.events[i], CU_EVENT_DISABLE_TIMING));
@@ -92,13 +99,7 @@ double raw_sgemm(const struct card *card, uint64_t largest_side) {
     blas_must(own.set_stream(own.blas, card->streams[0]), "cublasSetStream");
     ust_duration set_up = ust_now() - began_at;
 
-    struct sgemm_order order;
-    while (recv(INHERITED_FD, &order, sizeof order, 0) == sizeof order) {
-        if (order.side > largest_side)
-            bench_quit(BENCH_BAD_INPUT, "an order's side is larger than SIZE");
-        double answer = order.count ? run_products(&own, order) : check_and_clear(&own, order.side);
-        (void)send(INHERITED_FD, &answer, sizeof answer, MSG_NOSIGNAL);
-    }
+    raw_serve(obey, &own);
     free(own.factors);
     free(own.product);
     return (double)set_up;

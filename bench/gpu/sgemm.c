@@ -1,23 +1,16 @@
-/* gpu-sgemm: matrix products by a native operation, in a steady stream and first after a fault. A
- * card's clocks follow its heat and its idleness, so the raw subject lives beside the device, and
- * the two take short turns. */
+/* gpu-sgemm: matrix products by a native operation, in a steady stream and first after a fault. */
 #include "sgemm.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
-#include "baseline.h"
 #include "figure.h"
 #include "striker.h"
-#include "window.h"
+#include "turns.h"
 
 #define FAILOVER_TARGET 2e6
 
-enum { WARMING_TURNS = 2, TURNS = 5, HOST_DIVISOR = 32, DOWNLOADED_COLUMNS = 16 };
+enum { HOST_DIVISOR = 32, DOWNLOADED_COLUMNS = 16 };
 
 /* Written by the main thread, while no actor reads it. */
 static struct {
@@ -26,8 +19,7 @@ static struct {
     ust_buffer factors, product, download;
     float *elements; /* as in `factors` */
     int side;
-    struct sampler raw;
-    int raw_socket;
+    struct partner partner;
 } own;
 
 static uint64_t side_here(uint64_t side) {
@@ -55,41 +47,20 @@ static void open_rig(const bench_run *run, uint64_t largest_side) {
     UST_CALL(.kernel = own.multiply, \
              UST_ARGS(UST_IN(own.factors), UST_OUT(product), UST_VALUE(own.side)))
 
-static bench_result summarise(const char *name, double value, uint64_t right, uint64_t expected) {
-    return (bench_result){.name = name,
-                          .value = value,
+static bench_result summarise(double value, uint64_t right, uint64_t expected) {
+    return (bench_result){.value = value,
                           .checksum = right,
                           .expected = expected,
                           .figures = {{.name = "device", .text = own.rig.opened.name},
                                       {.name = "side", .value = own.side}}};
 }
 
-/* ---- The raw subject ---- */
-
 static void start_raw(void) {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
-        bench_quit(BENCH_FAILED, "cannot make a socket: %s", strerror(errno));
-    own.raw = baseline_start("sgemm", (uint64_t)own.side, 0, 1, ends[1]);
-    own.raw_socket = ends[0];
-    close(ends[1]);
+    own.partner = partner_start(&own.rig, "sgemm", (uint64_t)own.side);
 }
 
 static double ask_raw(uint64_t count) {
-    struct sgemm_order order = {(uint64_t)own.side, count};
-    double answer = 0;
-    if (send(own.raw_socket, &order, sizeof order, MSG_NOSIGNAL) != sizeof order ||
-        recv(own.raw_socket, &answer, sizeof answer, 0) != sizeof answer)
-        bench_quit(BENCH_FAILED, "the raw subject has ended early");
-    return answer;
-}
-
-/* Returns the time that it took to load cuBLAS and make a handle. */
-static double finish_raw(void) {
-    double set_up = 0;
-    close(own.raw_socket);
-    sampler_finish(own.raw, &set_up, 1);
-    return set_up;
+    return partner_ask(&own.partner, (struct order){(uint64_t)own.side, count});
 }
 
 /* ---- A steady stream ---- */
@@ -101,13 +72,11 @@ static void submit_product(const void *context, uint64_t number, ust_address add
                           UST_JOB(UST_STEPS(MULTIPLY(own.product)), .idempotent = true), address));
 }
 
-static bench_result summarise_turns(const char *name, double *means, uint64_t right) {
+static bench_result summarise_turns(const char *name, struct turn_times times, uint64_t right) {
     double side = own.side;
-    bench_result result =
-        summarise(name, bench_quantile(means, TURNS, 0.5), right, (uint64_t)own.side);
+    bench_result result = turns_result(&own.rig, name, times, right, (uint64_t)own.side);
+    add_figure(&result, "side", side);
     add_figure(&result, "tflops", 2 * side * side * side / result.value / 1e3);
-    add_figure(&result, "best_turn", bench_quantile(means, TURNS, 0));
-    add_figure(&result, "worst_turn", bench_quantile(means, TURNS, 1));
     return result;
 }
 
@@ -116,23 +85,12 @@ static void measure_stream(const char *name, uint64_t side, uint64_t count, doub
     size_t bytes = matrix_bytes(side);
     own.side = (int)side;
     rig_run(rig, UST_JOB(UST_STEPS(UST_ZERO(.to = own.product, .size = bytes))), "clearing");
-    double ours[TURNS], raws[TURNS];
-    for (int turn = -WARMING_TURNS; turn < TURNS; turn++) {
-        raws[MAX(turn, 0)] = rig_has_card(rig) ? ask_raw(count) : 0;
-        ours[MAX(turn, 0)] =
-            window_run((struct window){rig, count, SGEMM_DEPTH, submit_product, NULL}).mean;
-    }
+    struct turns turns = turns_take(&own.partner, side,
+                                    (struct window){rig, count, SGEMM_DEPTH, submit_product, NULL});
     rig_copy(rig, own.download, own.product, bytes);
-    bench_result result = summarise_turns(
-        name, ours, sgemm_rows_right(own.elements, side, rig_data(rig, own.download), side));
-    if (rig_has_card(rig)) {
-        bench_result raw = summarise_turns(name, raws, (uint64_t)ask_raw(0));
-        raw.subject = "raw";
-        bench_report(&raw);
-        add_figure(&result, "ratio", result.value / raw.value);
-        add_figure(&result, "of_target", result.value / raw.value / target);
-    }
-    bench_report(&result);
+    uint64_t right = sgemm_rows_right(own.elements, side, rig_data(rig, own.download), side);
+    turns_report(&own.partner, summarise_turns(name, turns.ours, right),
+                 summarise_turns(name, turns.raw, (uint64_t)ask_raw(0)), target);
 }
 
 static void run_streams(const bench_run *run) {
@@ -142,13 +100,11 @@ static void run_streams(const bench_run *run) {
     own.product = rig_allocate(rig, UST_MEMORY_DEVICE, matrix_bytes((uint64_t)own.side));
     own.download = rig_allocate(rig, UST_MEMORY_HOST, matrix_bytes((uint64_t)own.side));
     rig_settle(rig);
-    if (rig_has_card(rig))
-        start_raw();
+    start_raw();
     measure_stream("gpu-sgemm", side_here(LARGE_SIDE), run->size, 1.01);
     measure_stream("gpu-sgemm/2048", side_here(SMALL_SIDE),
                    run->size * smaller_by * smaller_by * smaller_by, 1.03);
-    if (rig_has_card(rig))
-        finish_raw();
+    partner_finish(&own.partner);
     rig_close(&own.rig);
 }
 
@@ -172,10 +128,10 @@ static void submit_probe(ust_stream stream, ust_address address) {
 static void compare_with_cold_call(bench_result *ours) {
     start_raw();
     double first = ask_raw(1);
-    bench_result raw = summarise(NULL, first, (uint64_t)ask_raw(0), (uint64_t)own.side);
+    bench_result raw = summarise(first, (uint64_t)ask_raw(0), (uint64_t)own.side);
     raw.subject = "raw";
     add_figure(&raw, "second", ask_raw(1));
-    add_figure(&raw, "set_up", finish_raw());
+    add_figure(&raw, "set_up", partner_finish(&own.partner));
     bench_report(&raw);
     add_figure(ours, "ratio", ours->value / first);
     add_figure(ours, "of_target", ours->value / FAILOVER_TARGET);
@@ -203,8 +159,7 @@ static void run_after_failover(const bench_run *run) {
     }
     rig_close(&own.rig);
 
-    bench_result result =
-        summarise(NULL, bench_quantile(times, run->size, 0.5), right, side * run->size);
+    bench_result result = summarise(bench_quantile(times, run->size, 0.5), right, side * run->size);
     add_greatest(&result, "worst", bench_quantile(times, run->size, 1));
     add_figure(&result, "faults_per_run", (double)run->size);
     if (rig_has_card(rig))

@@ -1,6 +1,6 @@
 /* What both sides of gpu-sgemm agree on. The factors are square, column-major, and one after the
  * other at the start of one run of elements. Those are small integers, so a product is exact in
- * float32 however it is summed. */
+ * float32 however it is summed. An order's variant is the side, and its results are rows. */
 #ifndef BENCH_GPU_SGEMM_H
 #define BENCH_GPU_SGEMM_H
 
@@ -9,12 +9,6 @@
 #include "kernels.h"
 
 enum { LARGE_SIDE = 4096, SMALL_SIDE = 2048, SGEMM_DEPTH = 4 /* outstanding */ };
-
-/* To the raw subject, which answers with a double: the mean nanoseconds for one of `count`
- * products. With a `count` of 0, it gives the last product's rows that are right, and clears it. */
-struct sgemm_order {
-    uint64_t side, count;
-};
 
 static inline size_t matrix_bytes(uint64_t side) {
     return side * side * sizeof(float);

@@ -69,6 +69,19 @@ class Benchmarks(Program):
                          {"": 128, "/2048": 64, "/after-failover": 64})
         self.assertEqual(self.checksums("gpu-sgemm/after-failover", 1), {"": 3 * 64})
 
+    def test_every_prepared_chain_is_right_in_each_variant_and_after_a_fault(self):
+        variants = ("", "/all", "/queued", "/spinning", "/spinning/all")
+        self.assertEqual(self.checksums("gpu-prepared", 20),
+                         dict.fromkeys(variants, 5) | {"/after-failover": 17})
+        row = self.rows["/after-failover"]
+        self.assertLessEqual(row["value"], row["since_loss"])
+        self.assertAlmostEqual(row["of_warm"] * row["warm"] / row["value"], 1, places=3)
+
+    def test_the_gemm_for_hopper_is_skipped_with_a_reason(self):
+        ran = run(BENCH, "--device", "host", "--json", "--runs", "1", "gpu-tma")
+        self.assertEqual((ran.returncode, ran.stdout), (0, ""))
+        self.assertIn("compute capability 9.0", ran.stderr)
+
     def test_every_chunk_of_the_pipeline_is_right_and_the_figures_agree(self):
         self.assertEqual(self.checksums("gpu-pipeline", 10), {"": 48, "/tracked": 48})
         timed, tracked = self.rows[""], self.rows["/tracked"]
