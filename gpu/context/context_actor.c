@@ -107,7 +107,7 @@ static bool wake_streams(struct streams *streams, const struct lanes *lanes) {
  */
 static bool should_spin(const struct core *core, const struct lanes *lanes) {
     ust_duration now = clock_now();
-    if (lanes->busy && now < core->alert_until)
+    if (lanes->busy && (now < core->alert_until || now < core->expected_by))
         return true;
     return now - core->moved_at < core->options.spin && (lanes->busy || !core->crowded);
 }

@@ -61,6 +61,7 @@ struct core {
     _Atomic uint64_t last_serial;
     struct room room;
     _Alignas(CACHE_LINE) _Atomic ust_duration moved_at; /* when a batch was last sent or finished */
+    _Atomic ust_duration expected_by; /* a prepared job's end, until which both sides poll */
     _Atomic uint64_t jobs_coalesced, memory_used, contained;
     /* Changes that standbys must follow, and that the published info does not reflect yet. */
     _Atomic uint32_t unseen;

@@ -14,7 +14,7 @@
 #include "gpu/ipc/wire.h"
 
 enum {
-    PROTOCOL_REVISION = 21, /* changes with anything in this file or wire.h */
+    PROTOCOL_REVISION = 22, /* changes with anything in this file or wire.h */
     PROTOCOL_VERSION = UST_VERSION << 8 | PROTOCOL_REVISION,
     WORKER_SOCKET = 3, /* the descriptor that a worker process inherits */
 

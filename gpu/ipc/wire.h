@@ -71,7 +71,7 @@ struct wire_step {
 
 struct wire_plan {
     uint32_t step_count, parameter_count, form_count, patch_count;
-    uint64_t steps_size, largest_step, parameter_bytes;
+    uint64_t steps_size, largest_step, parameter_bytes, scratch_size;
 };
 
 /* In the order of their steps. The parameter's value goes so many bytes past the step's start. For

@@ -27,6 +27,7 @@ struct buffer {
     struct doubt *doubts, only_doubt; /* in no order; a list is allocated for the second */
     uint32_t doubt_count;
     _Atomic bool has_doubts; /* if not, its jobs spare the lock */
+    _Atomic bool has_held;   /* accesses; likewise */
     _Atomic uint32_t fenced_writers;
 
     /* Epochs: see memory.h. */
@@ -76,6 +77,7 @@ struct prepared {
     struct resource **kernels; /* to each of which it has a reference */
     uint32_t kernel_count;
     uint32_t operations; /* set before RESOURCE_MADE */
+    _Atomic ust_duration latest_run;
 };
 
 /* The DeviceActor's: see device/replication.h. */

@@ -36,6 +36,7 @@ void job_move(struct job *job, enum job_state to) {
         buffer->fenced_writers += (uint32_t)(fenced * use->access.writes);
         lock_take(&buffer->lock);
         access_set_held(&buffer->accesses, &use->access, holds);
+        buffer->has_held = buffer->accesses.held.count;
         lock_release(&buffer->lock);
     }
 }

@@ -25,8 +25,26 @@ static uint32_t operations(const struct core *core, struct job *first, bool time
     return count;
 }
 
-static void start_head(struct stream *stream, struct lane *lane, ust_duration now) {
+/* A prepared job takes about as long as it did last time. If that is only a few spins, it is waited
+ * out, since going to sleep and waking would add a tenth to it. */
+static void poll_through(struct core *core, struct channel *channel, ust_duration run,
+                         ust_duration now) {
+    enum { MOST_SPINS = 10 };
+    if (!run || run > ALERT_TIME / 2 || run / MOST_SPINS > core->options.spin)
+        return;
+    ust_duration end = now + 2 * run;
+    if (end > core->expected_by)
+        core->expected_by = end;
+    if (end > channel->alert_until)
+        channel->alert_until = end;
+}
+
+static void start_head(struct stream *stream, struct lanes *lanes, ust_duration now) {
+    struct lane *lane = &lanes->at[stream->lane];
     const struct job *head = job_of(lane->jobs.first);
+    if (head->prepared)
+        poll_through(stream->streams->core, lanes->channel, head->prepared->prepared.latest_run,
+                     now);
     atomic_store_explicit(&lane->head_since, now, memory_order_relaxed);
     atomic_store_explicit(&lane->clock_from, now, memory_order_relaxed);
     if (core_alarm_by(stream->streams->core,
@@ -142,7 +160,7 @@ bool lane_send(struct stream *stream, struct lanes *lanes, struct job *first, ui
     if (count > 1)
         core->jobs_coalesced += count;
     if (lane->jobs.first == &first->node)
-        start_head(stream, lane, now);
+        start_head(stream, lanes, now);
     if (!core->polling)
         stream->wakes |= WAKE_CONTEXT;
     return true;
@@ -190,6 +208,8 @@ static void estimate(_Atomic ust_duration *estimate, ust_duration before, ust_du
 
 static void note_run(struct job *job, ust_duration run) {
     enum { MEMORY = 8 }; /* each job takes this fraction off a longer run before it */
+    if (job->prepared)
+        job->prepared->prepared.latest_run = run;
     EACH_USE (use, job) {
         struct kernel *kernel = &use->resource->kernel;
         if (use->resource->kind != RESOURCE_KERNEL)
@@ -222,7 +242,7 @@ static void finish_job(struct stream *stream, struct lanes *lanes, const struct 
     struct lane *lane = &lanes->at[stream->lane];
     struct job *job = lane_remove(lanes, stream->lane, lane->jobs.first);
     attempt_count(&job->attempts);
-    tally_times(job->tally, pace->began - job->accepted_at, pace->run);
+    tally_times(job_tally(job), pace->began - job->accepted_at, pace->run);
     pace->began += pace->run;
     if (job->origin == JOB_OF_USER && !lanes->has_worked)
         lanes->has_worked = true;
@@ -335,7 +355,7 @@ static bool finish_up_to(struct stream *stream, struct lanes *lanes, uint64_t la
         if (lane_running(lane) > last - lane->finished || !finish_batch(stream, lanes, &pace))
             return false;
     if (!list_empty(&lane->jobs))
-        start_head(stream, lane, now);
+        start_head(stream, lanes, now);
     return true;
 }
 

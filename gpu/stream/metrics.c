@@ -49,11 +49,12 @@ struct tally *metrics_tally(struct metrics *metrics, const struct heap *heap, ui
         kernel->kernel.series = series;
     }
     struct shelf *tallies = get_or_make(&metrics->lanes[lane], heap, sizeof *tallies);
-    return tallies ? get_or_make(&tallies->at[series], heap, sizeof(struct tally)) : NULL;
+    return tallies ? get_or_make(&tallies->at[series], heap, 2 * sizeof(struct tally)) : NULL;
 }
 
 static void add(_Atomic uint64_t *count, uint64_t more) {
-    atomic_fetch_add_explicit(count, more, memory_order_relaxed);
+    atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + more,
+                          memory_order_relaxed);
 }
 
 void tally_outcome(struct tally *tally, ust_outcome outcome) {
@@ -64,10 +65,9 @@ void tally_outcome(struct tally *tally, ust_outcome outcome) {
 void tally_times(struct tally *tally, ust_duration queued, ust_duration run) {
     ust_duration times[] = {[TIME_QUEUED] = MAX(queued, 0), [TIME_RUN] = run};
     for (size_t i = 0; tally && i < JOB_TIMES; i++) {
-        uint32_t bucket = 0;
-        while (bucket < TIME_BUCKETS - 1 && times[i] > time_bucket_bound(bucket))
-            bucket++;
-        add(&tally->times[i].buckets[bucket], 1);
+        uint64_t whole = (uint64_t)MAX(times[i] - 1, 0) / UST_US(1);
+        uint32_t bucket = whole ? (uint32_t)(65 - __builtin_clzll(whole)) / 2 : 0;
+        add(&tally->times[i].buckets[MIN(bucket, TIME_BUCKETS - 1)], 1);
         add(&tally->times[i].sum, (uint64_t)times[i]);
     }
 }
@@ -119,9 +119,11 @@ bool metrics_report(const struct metrics *metrics, const struct heap *heap,
         struct kernel_report *report = &(*reports)[(*count)++];
         report->name = text;
         text = stpcpy(text, names[series]) + 1;
-        for (size_t lane = 0; lane < LANES; lane++)
-            if (item_of(metrics->lanes[lane], series))
-                add_up(report, item_of(metrics->lanes[lane], series));
+        for (size_t lane = 0; lane < LANES; lane++) {
+            const struct tally *pair = item_of(metrics->lanes[lane], series);
+            for (size_t i = 0; pair && i < 2; i++)
+                add_up(report, &pair[i]);
+        }
     }
     return true;
 }

@@ -25,6 +25,8 @@ static inline ust_duration time_bucket_bound(uint32_t bucket) {
         word buckets[TIME_BUCKETS], sum; /* nanoseconds */ \
     } times[JOB_TIMES]
 
+/* They come in pairs. The first is written under its stream's lock, and the second, for that
+ * stream's suspects, under the internal one's. */
 struct tally {
     TALLY_OF(_Atomic uint64_t);
 };
@@ -39,7 +41,8 @@ struct metrics {
     _Atomic(void *) names, lanes[LANES]; /* each a struct shelf */
 };
 
-/* Finds where a job of this kernel, which may be NULL, is counted. NULL when out of memory. */
+/* Finds the pair where a job of this kernel, which may be NULL, is counted. NULL when out of
+ * memory. */
 struct tally *metrics_tally(struct metrics *metrics, const struct heap *heap, uint32_t lane,
                             struct resource *kernel);
 /* These two do nothing with NULL. The second is for a job that the card has got through. */

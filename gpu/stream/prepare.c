@@ -183,7 +183,8 @@ static ust_status make_model(const struct encoder *encoder, struct resource *pre
                           .forms = (uint32_t *)(steps + steps_size),
                           .plan = {.step_count = (uint32_t)given->step_count,
                                    .parameter_count = (uint32_t)given->arg_count,
-                                   .steps_size = steps_size}};
+                                   .steps_size = steps_size,
+                                   .scratch_size = given->scratch_size}};
     ust_status status = list_parameters(&draft);
     if (status || (status = list_roles(&draft, &prepared->prepared)))
         return status;

@@ -2,6 +2,8 @@
 
 static bool is_held_by_order(const struct use *use) {
     struct buffer *buffer = &use->resource->buffer;
+    if (!buffer->has_held) /* and a suspect's access is one */
+        return false;
     lock_take(&buffer->lock);
     bool held = use->job->state == JOB_SUSPECT
                     ? !access_is_unopposed(&buffer->accesses, &use->access)

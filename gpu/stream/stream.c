@@ -57,7 +57,8 @@ static void enter_buffer(struct stream *stream, struct use *use) {
     struct buffer *buffer = &use->resource->buffer;
     /* A stream keeps its jobs' order, but would run a job after one that has failed. */
     use->access.stream = use->resource->kind == RESOURCE_OUTCOME ? NULL : stream;
-    use->job->blocked += !access_enter(&buffer->accesses, &use->access);
+    if (!access_enter(&buffer->accesses, &use->access))
+        use->job->blocked++;
     use->job->leads |= use->access.writes && buffer->rereaders;
     buffer->rereaders += use->rereads;
 }
@@ -190,7 +191,7 @@ void job_end(struct job *job, ust_outcome outcome, const struct failure *failure
         guard_from_now(job);
     job->is_done = outcome == UST_DONE;
     job->warm_up &= job->is_done;
-    tally_outcome(job->tally, outcome);
+    tally_outcome(job_tally(job), outcome);
     job_move(job, JOB_DONE);
     remove_from_index(job);
     describe_outcome(streams->resources, job, outcome, failure, step);
@@ -234,6 +235,8 @@ static uint64_t leave_buffer(struct use *use) {
     lock_take(&buffer->lock);
     buffer->rereaders -= use->rereads;
     access_leave(&buffer->accesses, &use->access);
+    if (use->job->was_held)
+        buffer->has_held = buffer->accesses.held.count;
     for (struct access *access; (access = access_grant_next(&buffer->accesses));) {
         struct job *job = OWNER(access, struct use, access)->job;
         lanes |= (uint64_t) !--job->blocked << job->home->lane;

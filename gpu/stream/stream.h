@@ -112,6 +112,10 @@ static inline struct lanes *streams_active(const struct streams *streams,
     return streams->core->context == phase ? streams->active : NULL;
 }
 
+static inline struct tally *job_tally(const struct job *job) {
+    return job->tally ? job->tally + (job->stream != job->home) : NULL;
+}
+
 /* Moves `incoming` to the queue. */
 void stream_gather(struct stream *stream);
 void stream_want_alone(struct stream *stream, uint64_t serial);

@@ -32,8 +32,12 @@ static int prime_lane(struct server *server, size_t index, bool warms) {
     struct backend *backend = server->backend;
     struct server_lane *lane = &server->lanes[index];
     uint64_t scratch = 0;
+    uint64_t pinned = server->counters + PAGE - WARM_BYTES;
+    _Static_assert(sizeof server->channel->counters <= PAGE - WARM_BYTES, "those bytes are spare");
     int raw = ops->alloc(backend, lane->stream, WARM_BYTES, &scratch);
-    if (raw || (raw = ops->zero(backend, lane->stream, scratch, WARM_BYTES)) ||
+    if (raw || (raw = ops->copy(backend, lane->stream, scratch, pinned, WARM_BYTES)) ||
+        (raw = ops->zero(backend, lane->stream, scratch, WARM_BYTES)) ||
+        (raw = ops->copy(backend, lane->stream, pinned, scratch, WARM_BYTES)) ||
         (raw = ops->free(backend, lane->stream, scratch)) ||
         (raw = ops->write_counter(backend, lane->stream, server->counters + index * CACHE_LINE,
                                   lane->issued)))
@@ -69,6 +73,7 @@ static int create_stream(struct server *server, const struct request *request,
             server->ops->stream_destroy(server->backend, lane->stream);
         lane->stream = made;
         lane->priority = request->priority;
+        server->open_lanes |= (uint64_t)1 << request->where;
     }
     return server->has_guards ? guard_open_lanes(server, response) : 0;
 }

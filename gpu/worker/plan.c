@@ -73,7 +73,8 @@ const struct wire_step *plan_bind(const struct server *server, struct plan *plan
     for (uint32_t i = 0; i < step->arg_count; i++, arg = (struct wire_arg *)wire_next_arg(arg)) {
         if (given) {
             wire_bind(arg, (uint64_t *)(arg + 1), given);
-        } else if (arg->access && !is_known(server, arg)) {
+        } else if (arg->access &&
+                   !(arg->slot == SLOT_SCRATCH ? plan->scratch : is_known(server, arg))) {
             arg->slot = SLOT_SCRATCH;
             arg->offset = 0;
         }

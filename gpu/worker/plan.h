@@ -41,7 +41,7 @@ void plan_close(struct plan *plan);
 /* The job's, or NULL. */
 struct plan *plan_of(const struct server *server, const struct wire_job *job);
 /* The step as the submission makes it, until the next call. With none, it is a draft for the
- * plan's `forms`, in which the addresses that are not known yet are 0. */
+ * plan's `forms` and `scratch`, and the buffers that are not known yet are that scratch. */
 const struct wire_step *plan_bind(const struct server *server, struct plan *plan, uint32_t index,
                                   const struct wire_job *submission);
 

@@ -87,7 +87,7 @@ static int make_graphs(struct server *server, struct plan *plan, struct cell *ce
             return DESCRIBED;
     }
     int raw = 0;
-    struct execution draft = {0};
+    struct execution draft = {.scratch = plan->scratch};
     while (!raw && draft.index < count) {
         if (plan->steps[draft.index].length)
             raw = make_graph(server, plan, &draft);
@@ -99,13 +99,28 @@ static int make_graphs(struct server *server, struct plan *plan, struct cell *ce
     return raw;
 }
 
+/* The pool usually gives the same memory again, and then the first job has no launch to set for it.
+ */
+static void guess_scratch(const struct server *server, struct plan *plan) {
+    const struct backend_ops *ops = server->ops;
+    size_t size = plan->wire->scratch_size;
+    if (!size || ops->alloc(server->backend, server->allocations, size, &plan->scratch)) {
+        plan->scratch = 0;
+        return;
+    }
+    (void)ops->free(server->backend, server->allocations, plan->scratch);
+    (void)ops->synchronize(server->backend, server->allocations);
+}
+
 int plan_create(struct server *server, int fd, struct object *object, struct response *response) {
     struct plan *plan = object->handle = plan_open(fd, object->size);
     if (!plan)
         return exhausted(response);
     for (size_t i = 0; i < CHANGES; i++)
         plan->changed_at[i] = plan->version = 1;
+    plan->changed_at[CHANGE_SCRATCH] = 0;
     plan->changed_at[CHANGE_ALWAYS] = UINT64_MAX;
+    guess_scratch(server, plan);
     response->operations = find_graphs(server, plan);
     struct cell cell = {0};
     int raw = make_graphs(server, plan, &cell);

@@ -17,7 +17,7 @@
 #define SHORTEST_NAP UST_US(20)
 #define LONGEST_NAP UST_US(500)
 
-enum { NAP_FRACTION = 64 };
+enum { NAP_FRACTION = 64, IN_A_ROW = 8 };
 
 static void on_crash(void *server, int error) {
     server_report_crash(server, error, CRASHED_OWN, 0);
@@ -47,14 +47,22 @@ static void show_order_to_sanitizer(const struct server *server) {
         (void)atomic_load(&server->channel->counters[__builtin_ctzll(left)].finished);
 }
 
-static bool take_batch(struct server *server, size_t index) {
+enum taken { TOOK_NOTHING, TOOK_ONE_KERNEL, TOOK_MORE };
+
+static bool is_one_kernel(const struct server *server, const struct wire_job *job) {
+    const struct wire_step *step = wire_first_step(job);
+    return job->batch == 1 && job->step_count == 1 && step->kind == UST_STEP_LAUNCH &&
+           !kernel_of(server, step)->native;
+}
+
+static enum taken take_batch(struct server *server, size_t index) {
     struct channel *channel = server->channel;
     uint64_t *read = &server->lanes[index].ring_read;
     /* Acquires the records from the parent's store. */
     uint64_t written =
         atomic_load_explicit(&channel->lanes[index].ring_written, memory_order_acquire);
     if (written == *read)
-        return false;
+        return TOOK_NOTHING;
     show_order_to_sanitizer(server);
     const struct wire_job *jobs[LONGEST_GRAPH];
     uint32_t count = 1;
@@ -63,24 +71,35 @@ static bool take_batch(struct server *server, size_t index) {
         if (written - *read > JOB_RING || !is_next(server, index, jobs[i], i, written - *read) ||
             (!i && jobs[0]->lane != LANE_PADDING && !is_batch_length(count = jobs[0]->batch))) {
             server_report_corruption(server);
-            return false;
+            return TOOK_NOTHING;
         }
         *read += jobs[i]->size;
     }
-    if (jobs[0]->lane != LANE_PADDING)
-        execute_batch(server, jobs, count);
-    return true;
+    if (jobs[0]->lane == LANE_PADDING)
+        return TOOK_MORE;
+    enum taken taken = is_one_kernel(server, jobs[0]) ? TOOK_ONE_KERNEL : TOOK_MORE;
+    execute_batch(server, jobs, count);
+    return taken;
 }
 
-/* One of each lane, so that none keeps the others waiting. */
+/* One of each lane, so that none keeps the others waiting. The rest of a pass costs a twentieth of
+ * a launch, so a lane that had the last one to itself gets a few kernels in a row. */
 static bool take_batches(struct server *server) {
-    bool took = false;
-    for (size_t i = 0; i < LANES && !server->lost; i++) {
-        struct server_lane *lane = &server->lanes[i];
-        took |= lane->stream &&
-                (lane->paused.job ? execute_resume(server, lane) : take_batch(server, i));
+    uint64_t took = 0;
+    for (uint64_t left = server->open_lanes; left && !server->lost; left &= left - 1) {
+        size_t index = (size_t)__builtin_ctzll(left);
+        struct server_lane *lane = &server->lanes[index];
+        uint64_t own = left & -left;
+        if (lane->paused.job) {
+            took |= execute_resume(server, lane) ? own : 0;
+            continue;
+        }
+        enum taken taken = TOOK_ONE_KERNEL;
+        for (int turns = server->taken_lanes == own ? IN_A_ROW : 1;
+             turns && taken == TOOK_ONE_KERNEL && !server->lost; turns--)
+            took |= (taken = take_batch(server, index)) ? own : 0;
     }
-    return took;
+    return (server->taken_lanes = took);
 }
 
 static bool take_request(struct server *server) {

@@ -101,7 +101,8 @@ struct server {
     struct object *objects;
     size_t object_count;
     struct server_lane lanes[LANES];
-    uint64_t busy_lanes;
+    /* A bit for each that has a stream, has had work in the latest pass, or has any unfinished. */
+    uint64_t open_lanes, taken_lanes, busy_lanes;
     uint64_t unflushed_lanes; /* have had work since they were last synchronized */
     struct variable *variables[MOST_VARIABLES];
     size_t variable_count;
