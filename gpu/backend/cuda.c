@@ -184,6 +184,9 @@ static int make_context(struct backend *backend) {
     CUresult result = backend->cu.DevicePrimaryCtxRetain(&backend->context, backend->device);
     if (!result)
         result = backend->cu.CtxSetCurrent(backend->context);
+    if (!result) /* this thread goes on while a blocking operation captures a graph on another */
+        result = backend->cu.ThreadExchangeStreamCaptureMode(
+            &(CUstreamCaptureMode){CU_STREAM_CAPTURE_MODE_RELAXED});
     return (int)(result ? result : create_pool(backend));
 }
 

@@ -19,6 +19,7 @@
     X(DevicePrimaryCtxRetain, 7000)                    \
     X(DevicePrimaryCtxRelease, 11000)                  \
     X(CtxSetCurrent, 4000)                             \
+    X(ThreadExchangeStreamCaptureMode, 10010)          \
     X(StreamCreateWithPriority, 5050)                  \
     X(StreamDestroy, 4000)                             \
     X(StreamQuery, 2000)                               \

@@ -67,12 +67,16 @@ static uint64_t claims(const struct worker *worker, size_t lane) {
     return worker->lanes.channel->lanes[lane].claimed - finished;
 }
 
+static bool holds_card(const struct worker *worker, size_t lane) {
+    return claims(worker, lane) && !channel_is_blocking(worker->lanes.channel, lane);
+}
+
 /* Whether a job runs that became first in its stream before this lane's did; or any, for NULL. */
 static bool has_older(const struct worker *worker, const struct lane *lane) {
     EACH_BIT (index, worker->lanes.busy) {
         const struct lane *other = &worker->lanes.at[index];
-        if (claims(worker, index) && (!lane || other->head_since < lane->head_since ||
-                                      (other->head_since == lane->head_since && other < lane)))
+        if (holds_card(worker, index) && (!lane || other->head_since < lane->head_since ||
+                                          (other->head_since == lane->head_since && other < lane)))
             return true;
     }
     return false;
@@ -110,7 +114,7 @@ static bool was_crowded(struct device_actor *device, struct lane *lane, ust_dura
         return false;
     EACH_WORKER (worker, device)
         EACH_BIT (index, worker_is_live(worker) ? worker->lanes.busy : 0)
-            if (&worker->lanes.at[index] != lane && claims(worker, index) &&
+            if (&worker->lanes.at[index] != lane && holds_card(worker, index) &&
                 MIN(now - start, now - head_start(worker, index, now)) >= job->deadline / SHARE)
                 lane->crowded_at = now;
     return lane->crowded_at > start;

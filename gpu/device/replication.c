@@ -71,7 +71,8 @@ static bool settle_by_parent(struct device_actor *device, struct resource *resou
                lacking->refusal ? lacking->refusal->detail : NULL);
     } else if (resource->kind == RESOURCE_VARIABLE && !resource->parent->module.variables) {
         /* Its kernels' jobs would not be ordered with this. */
-        failure_say(&failure, UST_E_NOT_FOUND, "the module has no variables");
+        failure_say(&failure, UST_E_NOT_FOUND,
+                    "the module has no variables, but for any whose names begin with __ or ust_");
         settle(device, resource, &failure, NULL);
     } else if (resource->kind == RESOURCE_DURABLE) {
         settle(device, resource, NULL, NULL);
@@ -200,6 +201,8 @@ static void ask_to_make(struct device_actor *device, struct worker *worker,
         request.priority = resource->priority;
     } else if (resource_is_in_module(resource)) {
         request.where = id_index(resource->parent->id);
+        request.in_guarded_form =
+            resource->kind == RESOURCE_KERNEL && kernel_is_in_guarded_form(resource);
         memcpy(request.name, resource->name, strlen(resource->name));
     } else if (resource->kind == RESOURCE_MODULE) {
         request.where = module_label(resource);
@@ -286,6 +289,8 @@ static void on_made(struct device_actor *device, struct worker *worker, struct r
         note_kernel(device, &resource->kernel, response);
     else if (resource->kind == RESOURCE_MODULE)
         resource->module.variables = response->variables;
+    else if (resource->kind == RESOURCE_VARIABLE)
+        resource->parent->module.last_variable = resource->replica.position;
     else if (resource->kind == RESOURCE_PREPARED)
         resource->prepared.operations = MIN(response->operations, LANE_STEPS);
     if (resource->kind == RESOURCE_SLAB && *fd < 0) {

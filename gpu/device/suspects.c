@@ -88,17 +88,26 @@ ust_duration suspect_presumed_at(struct job *job, ust_duration since) {
     return usual ? since + LEAST_OVERRUN + OVERRUN_FACTOR * usual : UST_FOREVER;
 }
 
-/* A standby, so that the active worker goes on serving. But only the active one has device buffers,
- * and only its loss brings the restore hook, which a fault among writable durable buffers needs.
- * Even then a standby should be ready first. NULL means: not yet. */
+static bool needs_active_worker(struct job *job) {
+    EACH_USE (use, job)
+        if (use->resource->kind == RESOURCE_DEVICE ||
+            (use->resource->kind == RESOURCE_MODULE && use->resource->module.last_variable))
+            return true;
+    return false;
+}
+
+/* A standby, so that the active worker goes on serving. But only the active one has device buffers
+ * and the variables that jobs read, and only its loss brings the restore hook, which a fault among
+ * writable durable buffers needs. Even then a standby should be ready first. NULL means: not yet.
+ */
 static struct worker *place_for(struct device_actor *device, struct job *suspect) {
     if (!device->standbys || device->standby_failures >= HOPELESS_STANDBYS)
         return device->active;
     struct worker *standby = workers_best_standby(device);
     if (!standby || standby->state != WORKER_READY)
         return NULL;
-    return device->resources->writable_slabs || job_names(suspect, RESOURCE_DEVICE) ? device->active
-                                                                                    : standby;
+    return device->resources->writable_slabs || needs_active_worker(suspect) ? device->active
+                                                                             : standby;
 }
 
 static struct job *next_suspect(struct device_actor *device, struct worker **worker) {

@@ -91,8 +91,9 @@ struct request {
     bool sealed, has_descriptor;
     ust_guard guard; /* a module's; unless it is off, the descriptor holds a bundle */
     bool guard_required;
-    bool primes; /* with a stream that it has: use every stream once */
-    bool warms;  /* and run the native modules' warm-up hooks on each */
+    bool in_guarded_form; /* a kernel runs so by now */
+    bool primes;          /* with a stream that it has: use every stream once */
+    bool warms;           /* and run the native modules' warm-up hooks on each */
     char name[UST_MAX_KERNEL_NAME + 1];
 };
 
@@ -152,6 +153,7 @@ struct channel_lane {
     /* The job whose operation the worker's thread is in, or whose blocking one has crashed; or 0.
      */
     _Atomic uint64_t calling;
+    _Atomic uint64_t blocking; /* the job whose blocking operation is being called, or 0 */
     /* The latest that the worker has heard of as finished, with its spans written. */
     _Alignas(CACHE_LINE) _Atomic uint64_t reported;
     struct cell cells[LANE_DEPTH];
@@ -215,7 +217,8 @@ struct channel {
     _Alignas(PAGE) _Atomic ust_duration alert_until; /* the worker does not sleep before this */
     _Atomic uint32_t doorbell;                       /* a futex */
     _Atomic uint32_t requests_sent;
-    _Atomic uint32_t dismissed; /* for a worker that is a thread, as is the next */
+    _Atomic uint32_t left_others; /* counts jobs that have left other workers while it served */
+    _Atomic uint32_t dismissed;   /* for a worker that is a thread, as is the next */
     int thread_socket;
     _Atomic uint32_t
         parent_asleep; /* the worker clears it, and sends a packet, at the next count */
@@ -248,6 +251,11 @@ _Static_assert(sizeof(struct verdict_cell[LANE_DEPTH]) % LARGEST_PAGE == 0, "pin
 static inline struct ptx_verdict *channel_verdict(struct channel *channel, size_t lane,
                                                   uint64_t number) {
     return &channel->verdicts[lane][number % LANE_DEPTH].verdict;
+}
+
+/* Such a lane's job is taken to leave the card to the others. */
+static inline bool channel_is_blocking(const struct channel *channel, size_t lane) {
+    return channel->lanes[lane].blocking == channel->counters[lane].finished + 1;
 }
 
 static inline bool channel_has_verdict(struct channel *channel, size_t lane, uint64_t number) {

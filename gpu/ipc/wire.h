@@ -74,10 +74,11 @@ struct wire_plan {
     uint64_t steps_size, largest_step, parameter_bytes, scratch_size;
 };
 
-/* In the order of their steps. The parameter's value goes so many bytes past the step's start. For
- * PATCH_FORM, which is a step's first, `at` is the index of its form instead. */
+/* In the order of their steps. Part of the parameter's value goes `at` bytes past the step's start.
+ * For PATCH_FORM, which is a step's first, `at` is the index of its form instead. */
 struct wire_patch {
     uint32_t step, at, parameter;
+    uint16_t from, size;
 };
 #define PATCH_FORM UINT32_MAX
 

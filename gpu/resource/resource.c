@@ -356,6 +356,15 @@ static void let_go(struct resources *all, struct resource *resource) {
         resource_destroy(all, resource);
 }
 
+/* It goes first, so that workers drop it before what it stands on. */
+static void let_go_with_kernels(struct resources *all, struct resource *resource) {
+    resource->keepers++;
+    let_go(all, resource);
+    for (uint32_t i = 0; i < resource->prepared.kernel_count; i++)
+        resource_release(all, resource->prepared.kernels[i]);
+    resource_unkeep(all, resource);
+}
+
 void resource_release(struct resources *all, struct resource *resource) {
     while (resource) {
         uint32_t left = (uint32_t)(atomic_fetch_sub(resource->word, 1) - 1);
@@ -363,13 +372,10 @@ void resource_release(struct resources *all, struct resource *resource) {
         if (left)
             return;
         struct resource *parent = resource->parent;
-        struct prepared prepared =
-            resource->kind == RESOURCE_PREPARED ? resource->prepared : (struct prepared){0};
-        let_go(all, resource); /* first, so that workers drop it before what it stands on */
-        for (uint32_t i = 0; i < prepared.kernel_count; i++)
-            resource_release(all, prepared.kernels[i]);
-        heap_free(core_heap(all->core), (void *)prepared.kernels);
-        heap_free(core_heap(all->core), prepared.model);
+        if (resource->kind == RESOURCE_PREPARED)
+            let_go_with_kernels(all, resource);
+        else
+            let_go(all, resource);
         resource = parent;
     }
 }
@@ -386,6 +392,10 @@ void resource_unkeep(struct resources *all, struct resource *resource) {
         heap_free(heap, resource->buffer.pool);
     else if (resource->kind == RESOURCE_KERNEL)
         heap_free(heap, resource->kernel.why_not);
+    if (resource->kind == RESOURCE_PREPARED) {
+        heap_free(heap, (void *)resource->prepared.kernels);
+        heap_free(heap, resource->prepared.model);
+    }
     heap_free(heap, resource);
 }
 

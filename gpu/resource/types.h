@@ -50,7 +50,8 @@ struct module {
     _Atomic uint32_t users; /* a bit for each worker that has been sent a job of it */
     ust_guard guard;        /* never the default */
     bool guard_required;
-    _Atomic bool in_guarded_form; /* all of its kernels run so */
+    _Atomic uint64_t last_variable; /* the place in the log of the latest that has a handle, or 0 */
+    _Atomic bool in_guarded_form;   /* all of its kernels run so */
     /* The DeviceActor's, once requested. */
     enum variables variables;
     struct compiler_run *source; /* until it is compiled */

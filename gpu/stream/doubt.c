@@ -1,5 +1,6 @@
 #include "gpu/stream/doubt.h"
 
+#include "gpu/stream/describe.h"
 #include "gpu/stream/model.h"
 
 #define OPEN UINT64_MAX
@@ -73,7 +74,8 @@ static void put_in(const struct resources *all, struct buffer *buffer, struct do
 }
 
 void buffer_clear_doubt(const struct resources *all, struct resource *resource) {
-    struct buffer *buffer = &resource->buffer;
+    struct buffer *buffer =
+        &(resource->kind == RESOURCE_VARIABLE ? resource->parent : resource)->buffer;
     lock_take(&buffer->lock); /* so no job of it gets a serial meanwhile */
     uint64_t serial = all->core->last_serial;
     for (uint32_t i = 0; i < buffer->doubt_count; i++)
@@ -83,60 +85,112 @@ void buffer_clear_doubt(const struct resources *all, struct resource *resource) 
 
 /* ---- Jobs ---- */
 
-/* Empty unless the argument has this access to what backs `buffer`. */
-static struct span touched(const struct job *job, const struct wire_arg *given, ust_access access,
-                           struct resource *buffer) {
-    if (!(given->access & access))
+/* A job, and a buffer or module that it uses. */
+struct subject {
+    const struct resources *all;
+    const struct job *job;
+    struct resource *resource;
+};
+
+/* Empty unless the argument has this access to the subject. A module has the doubts of its
+ * variables, each at an address made from its slot. */
+static struct span touched(const struct subject *subject, const struct wire_arg *given,
+                           ust_access access) {
+    struct resource *resource = subject->resource;
+    if (!(given->access & access) || given->slot == SLOT_SCRATCH)
         return (struct span){0};
     struct wire_arg arg = *given;
     uint64_t extent = wire_arg_extent(given);
-    wire_bind(&arg, &extent, wire_first_step(job->wire));
-    if (arg.slot != id_index(resource_backing(buffer)->id))
+    wire_bind(&arg, &extent, wire_first_step(subject->job->wire));
+    if (resource->kind == RESOURCE_MODULE)
+        return handle_slot(&subject->all->table, arg.slot)->resource->parent == resource
+                   ? (struct span){(uint64_t)arg.slot << 32 | arg.offset, extent}
+                   : (struct span){0};
+    if (arg.slot != id_index(resource_backing(resource)->id))
         return (struct span){0};
-    return overlap_of((struct span){buffer->extent.offset, buffer->size},
+    return overlap_of((struct span){resource->extent.offset, resource->size},
                       (struct span){arg.offset, extent});
 }
 
-/* Whether the steps before `reader` have set all of it, from its start on. A launch with no size
- * for its output may add to state that a later one reads whole, but what is copied out is its
- * result. */
-static bool is_own_work(const struct job *job, const struct wire_step *reader,
-                        struct resource *buffer, struct span span) {
-    bool needs_size = reader->kind != UST_STEP_COPY && !job->starts_afresh;
-    for (const struct wire_step *step = job_first_step(job); step != reader && span.size;
-         step = wire_next_step(step)) {
-        const struct wire_arg *arg = wire_first_arg(step);
-        for (uint32_t i = 0; i < step->arg_count; i++, arg = wire_next_arg(arg)) {
-            struct span set = overlap_of(span, touched(job, arg, UST_WRITE, buffer));
-            if (set.address == span.address && (arg->is_sized || !needs_size))
-                span = between(end_of(set), end_of(span));
-        }
-    }
-    return !span.size;
+/* What is in doubt for a job, less what its steps so far have set. */
+struct remainder {
+    uint32_t count;
+    struct span spans[2 * MOST_DOUBTS];
+};
+
+static bool meets(const struct remainder *left, struct span span) {
+    for (uint32_t i = 0; span.size && i < left->count; i++)
+        if (overlap_of(left->spans[i], span).size)
+            return true;
+    return false;
 }
 
-static bool reads_doubt(const struct job *job, struct resource *resource) {
-    const struct buffer *buffer = &resource->buffer;
+/* One that there is no room to split stays whole. */
+static void subtract(struct remainder *left, struct span span) {
+    for (uint32_t i = span.size ? left->count : 0; i--;) {
+        struct span own = left->spans[i];
+        struct span below = between(own.address, span.address);
+        struct span above = between(end_of(span), end_of(own));
+        if (!overlap_of(own, span).size)
+            continue;
+        if (!below.size || !above.size) {
+            left->spans[i] = below.size ? below : above.size ? above : left->spans[--left->count];
+        } else if (left->count < COUNT_OF(left->spans)) {
+            left->spans[i] = below;
+            left->spans[left->count++] = above;
+        }
+    }
+}
+
+static bool step_reads(const struct subject *subject, const struct wire_step *step,
+                       const struct remainder *left) {
+    if (step->kind == UST_STEP_LAUNCH && subject->resource->kind == RESOURCE_MODULE)
+        return left->count && step_kernel(subject->all, step)->parent == subject->resource;
+    const struct wire_arg *arg = wire_first_arg(step);
+    for (uint32_t i = 0; i < step->arg_count; i++, arg = wire_next_arg(arg))
+        if (meets(left, touched(subject, arg, UST_READ)))
+            return true;
+    return false;
+}
+
+/* A launch with no size for its output may add to state that a later one reads whole, but what is
+ * copied out is its result. */
+static bool reads_doubt(const struct subject *subject) {
+    const struct job *job = subject->job;
+    const struct buffer *buffer = &subject->resource->buffer;
     uint64_t serial = job->state == JOB_NEW ? OPEN : job->serial;
+    struct remainder for_launches, for_copies;
+    for_launches.count = for_copies.count = 0;
+    for (const struct doubt *doubt = buffer->doubts; doubt < buffer->doubts + buffer->doubt_count;
+         doubt++)
+        if (serial <= doubt->until)
+            for_launches.spans[for_launches.count++] = for_copies.spans[for_copies.count++] =
+                doubt->span;
     EACH_STEP (step, job) {
+        if (step_reads(subject, step, step->kind == UST_STEP_COPY ? &for_copies : &for_launches))
+            return true;
         const struct wire_arg *arg = wire_first_arg(step);
-        for (uint32_t k = 0; k < step->arg_count; k++, arg = wire_next_arg(arg)) {
-            struct span read = touched(job, arg, UST_READ, resource);
-            for (uint32_t n = 0; read.size && n < buffer->doubt_count; n++)
-                if (serial <= buffer->doubts[n].until &&
-                    !is_own_work(job, step, resource, overlap_of(read, buffer->doubts[n].span)))
-                    return true;
+        for (uint32_t i = 0; i < step->arg_count; i++, arg = wire_next_arg(arg)) {
+            struct span set = touched(subject, arg, UST_WRITE);
+            subtract(&for_copies, set);
+            if (arg->is_sized || job->starts_afresh)
+                subtract(&for_launches, set);
         }
     }
     return false;
 }
 
-bool job_finds_doubt(struct job *job) {
+static bool may_have_doubts(const struct resource *resource) {
+    return (KINDS_BUFFER | KINDS_MODULE) & 1 << resource->kind &&
+           resource->kind != RESOURCE_VARIABLE;
+}
+
+bool job_finds_doubt(const struct resources *all, struct job *job) {
     EACH_USE (use, job) {
-        if (!resource_is_buffer(use->resource) || !use->resource->buffer.has_doubts)
+        if (!may_have_doubts(use->resource) || !use->resource->buffer.has_doubts)
             continue;
         lock_take(&use->resource->buffer.lock);
-        bool found = reads_doubt(job, use->resource);
+        bool found = reads_doubt(&(struct subject){all, job, use->resource});
         lock_release(&use->resource->buffer.lock);
         if (found)
             return true;
@@ -153,7 +207,7 @@ static void judge_output(const struct resources *all, const struct job *job,
     EACH_STEP (step, job) {
         const struct wire_arg *arg = wire_first_arg(step);
         for (uint32_t k = 0; k < step->arg_count; k++, arg = wire_next_arg(arg)) {
-            struct span written = touched(job, arg, UST_WRITE, resource);
+            struct span written = touched(&(struct subject){all, job, resource}, arg, UST_WRITE);
             if (written.size && (!is_done || (arg->is_sized && arg->access == UST_WRITE)))
                 take_out(all, buffer, written);
             if (written.size && !is_done)
@@ -168,7 +222,7 @@ void job_doubt_output(struct resources *all, struct job *job) {
     if (!all->has_doubted)
         all->has_doubted = true;
     EACH_USE (use, job)
-        if (use->access.writes && resource_is_buffer(use->resource))
+        if (use->access.writes && may_have_doubts(use->resource))
             judge_output(all, job, use->resource, false);
 }
 

@@ -11,11 +11,11 @@
 
 #define DOUBT_WORDS "the job reads what a job that faulted could have written"
 
-bool job_finds_doubt(struct job *job);
+bool job_finds_doubt(const struct resources *all, struct job *job);
 
 /* Also for a job that has yet to be accepted. */
 static inline bool job_reads_doubt(const struct resources *all, struct job *job) {
-    return all->has_doubted && job_finds_doubt(job);
+    return all->has_doubted && job_finds_doubt(all, job);
 }
 
 void job_doubt_output(struct resources *all, struct job *job);

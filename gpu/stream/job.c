@@ -85,13 +85,6 @@ void job_discard(struct resources *all, struct job *job) {
     heap_free(core_heap(all->core), job);
 }
 
-bool job_names(struct job *job, enum resource_kind kind) {
-    EACH_USE (use, job)
-        if (use->resource->kind == kind)
-            return true;
-    return false;
-}
-
 static ust_status damage_of(const struct resources *all, const struct job *job,
                             const struct resource *buffer) {
     ust_status damage = buffer_damage(all, buffer);

@@ -111,7 +111,6 @@ void job_move(struct job *job, enum job_state to);
 bool job_is_doomed(const struct resources *all, struct job *job, struct failure *failure);
 /* Marks what it writes as suspect, unless that has been damaged since the job was sent. */
 void job_distrust_output(struct resources *all, struct job *job);
-bool job_names(struct job *job, enum resource_kind kind);
 
 static inline const char *job_kernel_name(const struct job *job) {
     return job->kernel ? job->kernel->name : NULL;

@@ -179,6 +179,10 @@ struct job *lane_remove(struct lanes *lanes, size_t index, struct node *node) {
         lane->sent--;
     }
     list_remove(&lane->jobs, node);
+    const struct streams *streams = job->stream->streams;
+    struct lanes *active = context_exists(streams->core->context) ? streams->active : NULL;
+    if (active && active != lanes) /* it may have set a variable */
+        active->channel->left_others++;
     if (job->wire->batch) {
         lane->batches--;
         lane->operations -= job->operations;

@@ -72,10 +72,9 @@ static ust_status list_roles(const struct draft *draft, struct prepared *prepare
 
 /* ---- Steps ---- */
 
-static void add_patch(struct draft *draft, uint32_t step, size_t at, size_t parameter) {
+static void add_patch(struct draft *draft, struct wire_patch patch) {
     if (draft->patches)
-        draft->patches[draft->plan.patch_count] =
-            (struct wire_patch){step, (uint32_t)at, (uint32_t)parameter};
+        draft->patches[draft->plan.patch_count] = patch;
     draft->plan.patch_count++;
 }
 
@@ -86,16 +85,24 @@ static void patch_form(struct draft *draft, uint32_t index) {
         return;
     uint64_t id = step->kind == UST_STEP_LAUNCH ? step->kernel.id : step->from.id;
     if (resource_is_in_module(job_use_at(draft->job, id)->resource))
-        add_patch(draft, index, draft->forms[role_of(draft, id) - draft->model->roles], PATCH_FORM);
+        add_patch(draft,
+                  (struct wire_patch){.step = index,
+                                      .at = draft->forms[role_of(draft, id) - draft->model->roles],
+                                      .parameter = PATCH_FORM});
 }
 
-/* `at` is the value's place in its step. */
+/* Either may be a field of the other. `at` is the argument's place in its step. */
 static void patch_value(struct draft *draft, uint32_t index, const ust_arg *arg, size_t at) {
-    for (size_t i = 0; i < draft->given->arg_count; i++) {
+    for (uint32_t i = 0; i < draft->given->arg_count; i++) {
         const ust_arg *parameter = &draft->given->args[i];
-        if (parameter->access || !arg_holds(arg, parameter->value, parameter->size))
+        uintptr_t start = MAX((uintptr_t)arg->value, (uintptr_t)parameter->value);
+        uintptr_t end =
+            MIN((uintptr_t)arg->value + arg->size, (uintptr_t)parameter->value + parameter->size);
+        if (parameter->access || start >= end)
             continue;
-        add_patch(draft, index, at + ((uintptr_t)parameter->value - (uintptr_t)arg->value), i);
+        add_patch(draft, (struct wire_patch){index, (uint32_t)(at + start - (uintptr_t)arg->value),
+                                             i, (uint16_t)(start - (uintptr_t)parameter->value),
+                                             (uint16_t)(end - start)});
         draft->found |= (uint64_t)1 << i;
     }
 }

@@ -42,7 +42,9 @@ enum readiness job_readiness(const struct lanes *lanes, struct job *job) {
         if (is_held(use, gates))
             return IS_HELD;
         waits |= use->resource->state != RESOURCE_MADE || use->resource->settling ||
-                 !lanes_have(lanes, resource_backing(use->resource));
+                 !lanes_have(lanes, resource_backing(use->resource)) ||
+                 (use->resource->kind == RESOURCE_MODULE &&
+                  use->resource->module.last_variable > lanes->position);
     }
     return waits ? IS_WAITING : IS_READY;
 }

@@ -17,7 +17,8 @@ void horizon_set(const struct server *server, struct horizon *horizon) {
 bool horizon_is_passed(const struct server *server, const struct horizon *horizon) {
     for (uint64_t left = server->busy_lanes; left; left &= left - 1) {
         size_t lane = (size_t)__builtin_ctzll(left);
-        if (atomic_load(&server->channel->counters[lane].finished) < horizon->issued[lane])
+        if (atomic_load(&server->channel->counters[lane].finished) < horizon->issued[lane] &&
+            !channel_is_blocking(server->channel, lane))
             return false;
     }
     return true;

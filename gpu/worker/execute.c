@@ -68,7 +68,7 @@ static int queue_next(struct server *server, struct execution *run) {
         return raw;
     if (!graph_length(run))
         return queue_step(server, run);
-    run->unmarked++;
+    run->unmarked += graph_operations(graph_length(run));
     range_begin(step_kind_name(STEP_PLAN));
     raw = plan_launch_graph(server, run);
     range_end();
@@ -223,7 +223,7 @@ static void settle(struct server *server, struct server_lane *lane, int raw) {
 
 void execute_batch(struct server *server, const struct wire_job *const *jobs, uint32_t count) {
     struct server_lane *lane = &server->lanes[jobs[0]->lane];
-    int fatal = server->variable_count ? variables_refresh(server) : 0;
+    int fatal = server->variable_count ? variables_refresh(server, jobs[0]->lane) : 0;
     if (fatal)
         server_report_fault(server, fatal);
     if (fatal || !claim(server, jobs[0], count))

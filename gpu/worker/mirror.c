@@ -1,7 +1,7 @@
 /* Module variables that jobs can name. What a job sets goes on to the variable's mirror, which
- * every worker has mapped, and then the stream gives the mirror a new version. Before each batch a
- * worker looks for versions that are another's. The parent keeps a module's other jobs away while
- * one sets a variable, so none of them can be running then. */
+ * every worker has mapped, and then the stream gives the mirror a new version. Before a batch, a
+ * worker that may have missed something looks for versions that are another's. The parent keeps a
+ * module's other jobs away while one sets a variable, so none of them can be running then. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -84,6 +84,7 @@ int variable_create(struct server *server, const struct request *request, int fd
         free(variable);
         return raw;
     }
+    server->variables_are_fresh = false;
     object->address = variable->forms[0];
     object->handle = server->variables[server->variable_count++] = variable;
     return 0;
@@ -129,7 +130,13 @@ int variable_spread(struct server *server, struct backend_stream *stream, struct
                                       server->greeting.origin + server->variables_set++);
 }
 
-int variables_refresh(struct server *server) {
+/* A standby runs only the internal lane, and is not told of other workers' jobs. */
+int variables_refresh(struct server *server, size_t lane) {
+    uint32_t left_others = server->channel->left_others;
+    if (server->variables_are_fresh && left_others == server->left_others)
+        return 0;
+    server->variables_are_fresh = lane != INTERNAL_LANE;
+    server->left_others = left_others;
     bool any = false;
     for (size_t i = 0; i < server->variable_count; i++) {
         struct variable *variable = server->variables[i];

@@ -63,13 +63,17 @@ int native_call(const struct server *server, const struct execution *run,
     const struct backend_kernel *kernel = launch->kernel;
     const ust_native_operation *operation = kernel->function;
     struct cell *cell = run->cell;
-    _Atomic uint64_t *calling = &server->channel->lanes[run->job->lane].calling;
+    struct channel_lane *lane = &server->channel->lanes[run->job->lane];
+    _Atomic uint64_t *calling = kernel->blocks ? &lane->blocking : &lane->calling;
     ust_native_call call = {.state = kernel->native->state, .args = launch->args};
     int raw = server->ops->lend(server->backend, stream_of(server, run), &call.stream);
     if (raw || (kernel->blocks &&
                 (raw = server->ops->synchronize(server->backend, stream_of(server, run)))))
         return raw;
-    atomic_store(calling, kernel->blocks ? 0 : run->job->number);
+    if (kernel->blocks && run->job->guarded &&
+        channel_has_verdict(server->channel, run->job->lane, run->job->number))
+        return 0;
+    atomic_store(calling, run->job->number);
     raw = enter(server, operation->run, &call,
                 (struct account){&cell->error, cell->reason, sizeof cell->reason});
     atomic_store(calling, 0);

@@ -118,8 +118,10 @@ static int create(struct server *server, const struct request *request, int fd, 
                   struct response *response) {
     if (!make_room(server, request->slot) || (request->has_descriptor && fd < 0))
         return exhausted(response);
-    struct object object = {
-        .kind = request->kind, .size = request->size, .sealed = request->sealed};
+    struct object object = {.kind = request->kind,
+                            .size = request->size,
+                            .sealed = request->sealed,
+                            .in_guarded_form = request->in_guarded_form};
     int raw = 0;
     switch (request->kind) {
     case RESOURCE_STREAM:

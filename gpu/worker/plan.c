@@ -66,7 +66,7 @@ const struct wire_step *plan_bind(const struct server *server, struct plan *plan
             step->in_guarded_form = (given ? wire_forms(given) : plan->forms)[patch->at];
         } else if (given) {
             const struct wire_arg *value = wire_arg_at(given, patch->parameter);
-            memcpy((char *)step + patch->at, value + 1, value->size);
+            memcpy((char *)step + patch->at, (const char *)(value + 1) + patch->from, patch->size);
         }
     }
     struct wire_arg *arg = (struct wire_arg *)wire_first_arg(step);

@@ -34,6 +34,11 @@ struct plan {
     struct plan_step steps[]; /* and one past the last */
 };
 
+/* What a graph is taken to fill of the driver's queue. */
+static inline uint32_t graph_operations(uint32_t length) {
+    return 1 + length / 64;
+}
+
 /* plan.c */
 /* NULL without memory. */
 struct plan *plan_open(int fd, size_t size);

@@ -44,7 +44,9 @@ static uint32_t find_graphs(const struct server *server, struct plan *plan) {
             end++;
         uint32_t length = end - first;
         plan->steps[first].length = length < SHORTEST_GRAPH ? 0 : length;
-        operations += !length ? LONG_STEP : length < SHORTEST_GRAPH ? length : 1;
+        operations += !length                   ? LONG_STEP
+                      : length < SHORTEST_GRAPH ? length
+                                                : graph_operations(length);
         end += !length;
     }
     return operations;
@@ -121,6 +123,10 @@ int plan_create(struct server *server, int fd, struct object *object, struct res
     plan->changed_at[CHANGE_SCRATCH] = 0;
     plan->changed_at[CHANGE_ALWAYS] = UINT64_MAX;
     guess_scratch(server, plan);
+    for (const struct plan_step *step = plan->steps; step < plan->steps + plan->wire->step_count;
+         step++)
+        if (step->wire->kind == UST_STEP_LAUNCH)
+            plan->forms[step->patches->at] = server->objects[step->wire->kernel].in_guarded_form;
     response->operations = find_graphs(server, plan);
     struct cell cell = {0};
     int raw = make_graphs(server, plan, &cell);

@@ -8,6 +8,7 @@
 struct object {
     enum resource_kind kind;
     bool sealed, guard_required;
+    bool in_guarded_form;         /* a kernel ran so when it was found */
     char *name;                   /* a kernel's; or why a module that was to be guarded is not */
     struct native_module *native; /* in place of `handle`, if the module is one */
     uint64_t address;             /* on the device */
@@ -107,6 +108,8 @@ struct server {
     struct variable *variables[MOST_VARIABLES];
     size_t variable_count;
     uint64_t variables_set; /* so many times, by this worker */
+    bool variables_are_fresh;
+    uint32_t left_others; /* the channel's, when they were */
     struct open_request asked;
     struct deferred deferred;
     struct backend_event *epoch; /* what spans are measured from */
@@ -187,7 +190,7 @@ uint64_t variable_address(const struct variable *variable, bool in_guarded_form)
 int variable_spread(struct server *server, struct backend_stream *stream, struct variable *variable,
                     uint64_t offset, size_t size);
 /* Sets those that another worker has set since. */
-int variables_refresh(struct server *server);
+int variables_refresh(struct server *server, size_t lane);
 
 static inline struct backend_stream *stream_of(const struct server *server,
                                                const struct execution *run) {

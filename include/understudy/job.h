@@ -193,8 +193,9 @@ UST_API ust_status ust_submit(ust_device *device, ust_stream stream, const ust_j
                               ust_address address);
 
 /* Copies a job of up to UST_MAX_PREPARED_STEPS steps, and has each worker keep it as graphs.
- * Nothing runs. The job's `args` are its parameters: values that the steps' arguments point to or
- * hold as a field, and buffers that the steps name. A submission gives new ones, in the same order:
+ * Nothing runs. The job's `args` are its parameters: variables that the steps' arguments point to
+ * or hold as a field, and buffers that the steps name. A submission gives new ones, in the same
+ * order:
  *
  *     ust_job_prepare(device, UST_JOB(.steps = steps, .step_count = count,
  *                                     UST_ARGS(UST_VALUE(position), UST_OUT(logits))),

@@ -118,7 +118,8 @@ DEVICE_TEST(a_poison_chunk_ends_the_run_after_those_before_it_and_is_named) {
     belt.at[13].part.deed = belt.at[15].part.deed = ILLEGAL_ADDRESS;
     START();
     const ust_pipeline_report *report = expect_end(UST_E_FAULT, UST_FAILED, 13);
-    expect_words(report->detail, "chunk 13: kernel invert<<<");
+    expect_words(report->detail, "chunk 13: kernel ");
+    expect_words(report->detail, " play<<<"); /* alone, if it was a suspect; else with the others */
     expect_words(report->driver_name, backend == UST_BACKEND_CUDA ? "ILLEGAL_ADDRESS" : "SIGSEGV");
     expect_words(report->detail, report->driver_name);
     cr_expect_neq(report->driver_error, 0);

@@ -73,3 +73,24 @@ DEVICE_TEST(a_crash_is_blamed_on_the_operation_whose_thread_it_was) {
     uint64_t hangs = call(aside, CUE(.hold = ALWAYS, .deadline = UST_MS(200)));
     expect_number(assert_result(hangs, UST_FAILED, UST_E_DEADLINE)->blame, UST_BLAME_GUILTY);
 }
+
+DEVICE_TEST(other_streams_deadlines_run_and_modules_load_while_an_operation_blocks) {
+    OPEN_GUARDED();
+    load_waits();
+    uint64_t waits =
+        call(aside, CUE(.stream = 1, .hold = 1, .idempotent = true, .deadline = UST_FOREVER));
+    wait_until(begun(waits));
+    load_kinds(UST_GUARD_OFF);
+
+    ust_address guilty = fresh_address();
+    ust_step skipped = CUE_STEP(guilty.tag, .deed = BEHAVE);
+    skipped.kernel = aside;
+    skipped.arg_count = 2;
+    assert_ok(ust_submit(device, streams[0],
+                         UST_JOB(UST_STEPS(STEP(guilty.tag, .verb = DO_TRAP), skipped)), guilty));
+    assert_contained(guilty.tag, UST_FAULT_TRAP);
+    expect_number(begun(guilty.tag), 0);
+
+    expect_status(await(PLAY(.hold = ALWAYS, .deadline = UST_MS(100)))->status, UST_E_DEADLINE);
+    expect_number(assert_done(waits)->attempts, 2);
+}

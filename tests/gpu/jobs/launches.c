@@ -84,6 +84,7 @@ DEVICE_TEST(a_launch_takes_the_drivers_largest_parameters_alone_and_in_a_graph) 
     assert_done(latest_tag());
     for (uint32_t i = 0; i < JOBS; i++)
         expect_number(words[i], 1 + i);
+    cr_expect_geq(info().jobs_coalesced, 4);
 
     ust_step step =
         UST_LAUNCH(.kernel = add_up, ONE_THREAD, UST_ARGS(UST_OUT(to), UST_VALUE(wide)));

@@ -179,6 +179,18 @@ HOST_TEST(it_may_be_prepared_while_its_source_compiles_and_be_a_warm_up) {
     await_standbys(1);
 }
 
+HOST_TEST(an_argument_that_is_a_field_of_a_parameter_gets_its_part_of_the_new_value) {
+    OPEN();
+    load_kinds(UST_GUARD_OFF);
+    uint32_t *words;
+    ust_buffer buffer = make_words(&words);
+    struct mix pair[] = {{0, 1}, {1, 1}}, given[] = {{2, 5}, {3, 7}};
+    ust_prepared job = prepare(
+        UST_JOB(UST_STEPS(MIX(buffer, pair[0]), MIX(buffer, pair[1])), UST_ARGS(UST_VALUE(pair))));
+    assert_done(submit(0, UST_JOB(.prepared = job, UST_ARGS(UST_VALUE(given)))));
+    cr_expect_arr_eq(words, ((uint32_t[]){0, 0, 5, 7}), 4 * sizeof *words);
+}
+
 #define TRY_TO_PREPARE(...) ust_job_prepare(device, UST_JOB(__VA_ARGS__), NEVER, &(ust_prepared){0})
 
 HOST_TEST(what_cannot_be_prepared_or_does_not_fit_its_parameters_is_refused_with_the_cause) {

@@ -1,5 +1,6 @@
 /* Reading and setting a module's variables. */
 #include "gpu/jobs/stage.h"
+#include "gpu/rig/sabotage.h"
 
 static ust_buffer table, calls, staging, seen;
 static uint32_t *to_set, *words;
@@ -80,19 +81,20 @@ DEVICE_TEST(
     expect_number(after[0], 9);
 }
 
-/* It is a suspect, and so runs again in the standby. */
-DEVICE_TEST(a_variable_that_is_set_in_a_standby_reaches_the_active_worker) {
+DEVICE_TEST(a_suspect_sets_and_writes_the_variables_that_later_jobs_read) {
     OPEN();
     open_variables(UST_GUARD_OFF);
     uint64_t guilty = HOLD(.stream = 1, .deed = ILLEGAL_ADDRESS);
     ust_address setter = fresh_address();
-    assert_ok(ust_submit(
-        device, streams[0],
-        UST_JOB(UST_STEPS(CUE_STEP(setter.tag, .hold = 1), SET(1, 8)), .idempotent = true),
-        setter));
+    assert_ok(
+        ust_submit(device, streams[0],
+                   UST_JOB(UST_STEPS(CUE_STEP(setter.tag, .hold = 1), SET(1, 8), LOOK_UP(seen)),
+                           .idempotent = true),
+                   setter));
     wait_until(begun(setter.tag));
     release(guilty);
     assert_done(setter.tag);
+    expect_number(read_word(calls), 1);
     expect_table(FIRST_IN_TABLE, 8, 0);
 }
 
@@ -121,4 +123,46 @@ DEVICE_TEST(a_variable_is_refused_with_the_cause_and_is_freed_with_its_module) {
     expect_status(TRY(UST_STEPS(SET(0, 1))), UST_E_FREED);
     fail_over();
     assert_done(PLAY());
+}
+
+DEVICE_TEST(a_variable_that_gets_a_guilty_jobs_output_stops_its_kernels_until_it_is_set_again) {
+    OPEN();
+    open_variables(UST_GUARD_ALWAYS);
+    struct mix past = {.index = WORDS};
+    uint64_t held = HOLD();
+    uint64_t guilty = SUBMIT(MIX(staging, past));
+    uint64_t setter = SUBMIT(SET(1, 2), SET(0, 1));
+    uint64_t reader = SUBMIT(LOOK_UP(seen));
+    release(held);
+    assert_contained(guilty, UST_FAULT_BOUNDS);
+    expect_status(await(setter)->status, UST_E_SUSPECT);
+    expect_status(await(reader)->status, UST_E_SUSPECT);
+    fail_over();
+    expect_status(TRY(UST_STEPS(SET(0, 3), LOOK_UP(seen))), UST_E_SUSPECT);
+    RUN(SET(1, 4), SET(0, 3), LOOK_UP(seen));
+    expect_table(3, 4, 0);
+}
+
+/* Only a standby zeroes here, as it primes a new stream. */
+HOST_TEST(a_standby_that_takes_over_before_it_has_a_variable_runs_no_kernel_without_it) {
+    struct sabotage *made = sabotage_begin();
+    OPEN(FAILING_WORKER);
+    load_kinds(UST_GUARD_OFF);
+    look_up = kernel_of(kinds, "look_up");
+    staging = make_words(&to_set);
+    seen = make_words(&words);
+    await_standbys(1);
+    uint32_t zeroes = made[CALL_ZERO].made;
+    made[CALL_ZERO].stalls = true;
+    assert_ok(ust_stream_create(device, &(ust_stream){0}));
+    wait_until(made[CALL_ZERO].made > zeroes);
+
+    to_set[0] = 9;
+    expect_ok(find("table", TABLE_WORDS * sizeof *words, &table)->status);
+    RUN(SET(0, 0));
+    fail_over();
+    uint64_t reader = SUBMIT(LOOK_UP(seen));
+    made[CALL_ZERO].stalls = false;
+    assert_done(reader);
+    expect_number(words[0], 9);
 }
