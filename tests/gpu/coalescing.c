@@ -26,14 +26,19 @@ static uint64_t enqueue(struct cue cue) {
     return play(&cue);
 }
 
-/* Returns the first tag. The one at `place` is `odd`. */
-static uint64_t run_backlog(size_t length, const struct cue *usual, size_t place,
-                            const struct cue *odd) {
-    shut_gate();
+/* Behind a gate that is shut. Returns the first tag. The one at `place` is `odd`. */
+static uint64_t pile_up_and_release(size_t length, const struct cue *usual, size_t place,
+                                    const struct cue *odd) {
     for (size_t i = 0; i < length; i++)
         enqueue(odd && i == place ? *odd : *usual);
     release(keeper);
     return keeper + 1;
+}
+
+static uint64_t run_backlog(size_t length, const struct cue *usual, size_t place,
+                            const struct cue *odd) {
+    shut_gate();
+    return pile_up_and_release(length, usual, place, odd);
 }
 
 static void expect_right(uint64_t tag) {
@@ -162,14 +167,21 @@ HOST_TEST(a_graph_that_the_driver_refuses_goes_one_by_one) {
     expect_unharmed();
 }
 
+/* The kernel has never finished a job, so that an innocent one which a loaded machine holds up is
+ * not taken for the poison. */
 static void find_poison(struct cue poison, ust_status status) {
     enum { PLACE = 200 };
     OPEN();
     prepare();
+    struct image image = kernels_for(backend);
+    assert_ok(ust_module_load(device, image.bytes, image.size, UST_NOWHERE, &module));
+    ust_kernel untried = find_kernel("play");
     await_standbys(1);
+    shut_gate();
+    play_kernel = untried;
     poison.idempotent = true;
     poison.coalesce = UST_COALESCE_ALWAYS;
-    uint64_t first = run_backlog(
+    uint64_t first = pile_up_and_release(
         GRAPH + 8, CUE(OPT_IN, .idempotent = true, .deadline = poison.deadline), PLACE, &poison);
     expect_number(assert_result(first + PLACE, UST_FAILED, status)->attempts, 2);
     for (uint64_t tag = first; tag <= latest_tag(); tag++)
