@@ -123,23 +123,26 @@ static ust_status create(const struct ticket_owner *owner, ust_actor actor, uint
     return UST_OK;
 }
 
-ust_status watch_death(const struct ticket_owner *owner, ust_actor actor, uint64_t tag,
-                       ust_ticket *handle) {
+/* A watch of one incarnation waits among the replies that the actor owes, which fail at its end. */
+static ust_status watch_end(const struct ticket_owner *owner, ust_actor actor, bool of_incarnation,
+                            uint64_t tag, ust_ticket *handle) {
     uint64_t id = 0;
     ust_status status = create(owner, actor, UST_MSG_DOWN, tag, handle, &id);
-    if (!status)
-        attach(owner->system, actor.id, &shared_at(owner->system, actor.id)->monitors, id);
-    return status;
+    if (status)
+        return status;
+    struct actor_shared *shared = shared_at(owner->system, actor.id);
+    attach(owner->system, actor.id, of_incarnation ? &shared->owed_replies : &shared->monitors, id);
+    return UST_OK;
 }
 
-/* It waits among the replies that the actor owes, which fail at just that moment. */
+ust_status watch_death(const struct ticket_owner *owner, ust_actor actor, uint64_t tag,
+                       ust_ticket *handle) {
+    return watch_end(owner, actor, false, tag, handle);
+}
+
 ust_status watch_incarnation(const struct ticket_owner *owner, ust_actor actor, uint64_t tag,
                              ust_ticket *handle) {
-    uint64_t id = 0;
-    ust_status status = create(owner, actor, UST_MSG_DOWN, tag, handle, &id);
-    if (!status)
-        attach(owner->system, actor.id, &shared_at(owner->system, actor.id)->owed_replies, id);
-    return status;
+    return watch_end(owner, actor, true, tag, handle);
 }
 
 /* The watcher writes `room_wanted` and reads `depth`, and room_give does the reverse, all
