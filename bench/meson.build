@@ -8,6 +8,7 @@ bench_sources = files(
   'harness/measure.c',
   'harness/options.c',
   'harness/print.c',
+  'harness/registry.c',
   'harness/tally.c',
   'peers/peers.c',
   'workloads/stage.c',

@@ -4,41 +4,30 @@
 #include "options.h"
 #include "peers/peers.h"
 #include "print.h"
+#include "registry.h"
 
 #include <stdio.h>
-
-enum { MAX_CASES = 256 };
-
-static const bench_case *cases[MAX_CASES];
-static size_t case_count;
-
-void bench_register(const bench_case *added, size_t count) {
-    if (count > MAX_CASES - case_count)
-        bench_quit(BENCH_FAILED, "more than %d benchmarks", MAX_CASES);
-    for (size_t i = 0; i < count; i++)
-        cases[case_count++] = &added[i];
-}
 
 static void check_names(const options *asked) {
     for (size_t n = 0; n < asked->name_count; n++) {
         size_t i = 0;
-        while (i < case_count && !name_selects(asked->names[n], cases[i]->name))
+        while (i < registry.count && !name_selects(asked->names[n], registry.cases[i]->name))
             i++;
-        if (i == case_count)
+        if (i == registry.count)
             bench_quit(BENCH_BAD_INPUT, "unknown benchmark '%s' (see --list)", asked->names[n]);
     }
 }
 
 static void keep_selected(const options *asked) {
     size_t kept = 0;
-    for (size_t i = 0; i < case_count; i++) {
+    for (size_t i = 0; i < registry.count; i++) {
         bool selected = asked->name_count == 0;
         for (size_t n = 0; n < asked->name_count; n++)
-            selected |= name_selects(asked->names[n], cases[i]->name);
+            selected |= name_selects(asked->names[n], registry.cases[i]->name);
         if (selected)
-            cases[kept++] = cases[i];
+            registry.cases[kept++] = registry.cases[i];
     }
-    case_count = kept;
+    registry.count = kept;
 }
 
 /* Every thread count and subject runs once before any runs again, so that a change in the
@@ -65,18 +54,18 @@ static void publish(const options *asked, const tally *results, size_t first_row
 static bench_exit run_all(const options *asked) {
     static tally results;
     bench_exit verdict = BENCH_PASSED;
-    for (size_t i = 0; i < case_count && verdict != BENCH_BAD_INPUT; i++) {
+    for (size_t i = 0; i < registry.count && verdict != BENCH_BAD_INPUT; i++) {
         size_t first_row = results.count;
-        bench_exit outcome = run_case(cases[i], asked, &results);
+        bench_exit outcome = run_case(registry.cases[i], asked, &results);
         if (outcome == BENCH_FAILED || outcome == BENCH_BAD_INPUT)
             verdict = outcome;
         for (size_t t = 0; t < asked->thread_counts; t++)
-            peers_add_ratios(&results, cases[i]->name, asked->threads[t]);
+            peers_add_ratios(&results, registry.cases[i]->name, asked->threads[t]);
         publish(asked, &results, first_row);
     }
     size_t first_mean = results.count;
     for (size_t t = 0; t < asked->thread_counts; t++)
-        peers_add_means(&results, cases, case_count, asked->threads[t]);
+        peers_add_means(&results, registry.cases, registry.count, asked->threads[t]);
     publish(asked, &results, first_mean);
     if (!asked->json)
         print_table(&results);
@@ -88,8 +77,8 @@ int main(int argc, char **argv) {
     options asked = options_parse(argc, argv);
     check_names(&asked);
     keep_selected(&asked);
-    for (size_t i = 0; asked.list && i < case_count; i++)
-        puts(cases[i]->name);
+    for (size_t i = 0; asked.list && i < registry.count; i++)
+        puts(registry.cases[i]->name);
     bench_exit verdict = asked.list ? BENCH_PASSED : run_all(&asked);
     if (fflush(stdout) != 0 || ferror(stdout))
         bench_quit(BENCH_FAILED, "cannot write the results");

@@ -7,9 +7,10 @@
 
 #include "harness/options.h"
 #include "harness/print.h"
+#include "harness/registry.h"
 #include "workloads.h"
 
-enum { MAX_CASES = 64, MOST_THREADS = SIM_MAX_THREADS - 8, DEFAULT_DIVISOR = 4 };
+enum { MOST_THREADS = SIM_MAX_THREADS - 8, DEFAULT_DIVISOR = 4 };
 
 static const char usage[] =
     "usage: simulate [OPTION...] NAME...\n"
@@ -22,20 +23,10 @@ static const char usage[] =
     "  --json           one JSON object a result, in place of the table\n"
     "  --list           print the names and run nothing\n";
 
-static const bench_case *cases[MAX_CASES];
-static size_t case_count;
-
-void bench_register(const bench_case *added, size_t count) {
-    if (count > MAX_CASES - case_count)
-        bench_quit(BENCH_FAILED, "more than %d benchmarks", MAX_CASES);
-    for (size_t i = 0; i < count; i++)
-        cases[case_count++] = &added[i];
-}
-
 static const bench_case *case_named(const char *name) {
-    for (size_t i = 0; i < case_count; i++)
-        if (strcmp(cases[i]->name, name) == 0)
-            return cases[i];
+    for (size_t i = 0; i < registry.count; i++)
+        if (strcmp(registry.cases[i]->name, name) == 0)
+            return registry.cases[i];
     bench_quit(BENCH_BAD_INPUT, "unknown benchmark '%s' (see --list)", name);
 }
 
@@ -104,8 +95,8 @@ int main(int argc, char **argv) {
     read_flags(argc, argv, &asked, &machine);
     for (size_t n = 0; n < asked.name_count; n++)
         case_named(asked.names[n]);
-    for (size_t i = 0; asked.list && i < case_count; i++)
-        puts(cases[i]->name);
+    for (size_t i = 0; asked.list && i < registry.count; i++)
+        puts(registry.cases[i]->name);
 
     static tally results;
     bench_exit verdict = BENCH_PASSED;

@@ -27,7 +27,7 @@ simulator_dep = declare_dependency(link_with: [simulated_runtime, simulated_mach
 
 simulate = executable('simulate', 'main.c', 'workloads.c', '../workloads/work.c',
   '../harness/child.c', '../harness/measure.c', '../harness/options.c', '../harness/print.c',
-  '../harness/tally.c',
+  '../harness/registry.c', '../harness/tally.c',
   instrument.process('../workloads/stage.c', '../workloads/chain.c', '../workloads/flood.c',
     '../workloads/big.c', '../workloads/skynet.c', '../workloads/kv.c', '../workloads/pipelines.c',
     '../workloads/ask.c', '../workloads/latency.c'),
