@@ -20,10 +20,12 @@ void leave_unless(bool passed) {
 }
 
 bool keep_waiting(struct site site, ust_duration deadline) {
-    if (ust_now() > deadline) {
+    ust_duration left = deadline - ust_now();
+    if (left < 0) {
         cr_expect_fail("%s:%d: gave up waiting for %s", site.file, site.line, site.text);
         return false;
     }
-    nanosleep(&(struct timespec){.tv_nsec = UST_US(100)}, NULL);
+    bool is_early = left <= PATIENCE && left > PATIENCE - UST_MS(10);
+    nanosleep(&(struct timespec){.tv_nsec = is_early ? UST_US(100) : UST_MS(1)}, NULL);
     return true;
 }

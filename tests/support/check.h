@@ -49,7 +49,8 @@ void leave_unless(bool passed);
 #define expect_refusal(call, wanted, words) \
     ((void)check_status(SITE(#call), (call), (wanted), (words)))
 
-/* Naps briefly. Once `deadline` has passed it fails the test and returns false. */
+/* Naps for 1 ms, or less in the first 10 ms of PATIENCE. Once `deadline` has passed it fails the
+ * test and returns false. */
 bool keep_waiting(struct site site, ust_duration deadline);
 
 /* Evaluates `condition` until it holds. After PATIENCE it fails the test and leaves it. */
