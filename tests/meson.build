@@ -4,7 +4,10 @@ subdir('support')
 criterion_args = ['-j1']
 test_timeout = 300
 
-# Each folder adds its programs: their sources, and which form of the library they link.
+# Each folder adds its programs: their sources, and which form of the library they link. Those that
+# compile its inline functions are optimised as it is.
+through_api = [test_props_dep, understudy_dep]
+from_inside = [optimised_props_dep, internals_dep]
 core_tests = {}
 subdir('base')
 subdir('mailbox')
@@ -14,7 +17,7 @@ subdir('patterns')
 foreach name, suite : core_tests
   test(name,
     executable('test-' + name, suite['sources'], c_args: suite.get('c_args', []),
-      include_directories: private_headers, dependencies: [test_props_dep, suite['library']]),
+      include_directories: private_headers, dependencies: suite['library']),
     args: criterion_args, timeout: test_timeout)
 endforeach
 subdir('watch')

@@ -2,13 +2,13 @@ core_tests += {
   'actor': {
     'sources': files('bounds.c', 'deaths.c', 'descriptors.c', 'life.c', 'mail.c', 'misuse.c',
       'requests.c', 'scheduling.c', 'shutdown.c', 'timers.c'),
-    'library': understudy_dep,
+    'library': through_api,
   },
-  'invariants': {'sources': files('invariants.c'), 'library': internals_dep},
-  'log': {'sources': files('log.c'), 'library': internals_dep},
-  'slots': {'sources': files('drift.c', 'slots.c'), 'library': internals_dep},
+  'invariants': {'sources': files('invariants.c'), 'library': from_inside},
+  'log': {'sources': files('log.c'), 'library': from_inside},
+  'slots': {'sources': files('drift.c', 'slots.c'), 'library': from_inside},
   'scheduler': {
     'sources': files('homes.c', 'spawn_stack.c'),
-    'library': internals_dep,
+    'library': from_inside,
   },
 }

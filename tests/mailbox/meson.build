@@ -1,3 +1,3 @@
 core_tests += {
-  'mailbox': {'sources': files('intake.c', 'mailbox.c', 'pool.c'), 'library': internals_dep},
+  'mailbox': {'sources': files('intake.c', 'mailbox.c', 'pool.c'), 'library': from_inside},
 }

@@ -3,7 +3,7 @@ core_tests += {
     'sources': files('await.c', 'drain.c', 'forward.c', 'group.c', 'router.c', 'signals.c',
       'testing.c',
       '../supervision/tree.c'),
-    'library': understudy_dep,
+    'library': through_api,
   },
 }
 if with_programs

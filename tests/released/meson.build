@@ -6,15 +6,15 @@ foreach name : ['kernels', 'operations']
     include_directories: released_headers)
 endforeach
 
-released_sources = ['rig.c', '../support/check.c', '../support/sanitizers.c', '../gpu/rig/files.c',
-  'actors.c', 'devices.c']
+released_sources = ['rig.c', '../support/check.c', '../support/no_diffs.c',
+  '../support/sanitizers.c', '../gpu/rig/files.c', 'actors.c', 'devices.c']
 released_libraries = [library]
 if nats.found()
   released_sources += ['wire.c', '../cluster/server.c', import('fs').copyfile('0.1.0/messages.txt')]
   released_libraries += cluster_library
 endif
 test('released',
-  executable('test-released', released_sources, c_args: '-Wno-unused-parameter',
+  executable('test-released', released_sources, c_args: ['-Wno-unused-parameter', '-O0'],
     include_directories: [released_headers, test_headers, '../..'], link_with: released_libraries,
     dependencies: [criterion, threads, nats]),
   args: criterion_args, depends: released_needs, timeout: test_timeout)

@@ -10,4 +10,6 @@ test_support_dep = declare_dependency(link_whole: test_support,
 # Linked only into the tests that use it.
 test_props = static_library('test-props', 'ledger.c', 'puppet.c', c_args: '-Wno-unused-parameter',
   include_directories: [test_headers, public_headers], dependencies: [criterion, threads])
-test_props_dep = declare_dependency(link_with: test_props, dependencies: test_support_dep)
+optimised_props_dep = declare_dependency(link_with: test_props, dependencies: test_support_dep)
+# Optimising Criterion's macros triples the build, and shows nothing of a library that is only called.
+test_props_dep = declare_dependency(dependencies: optimised_props_dep, compile_args: '-O0')
