@@ -137,9 +137,13 @@ static int zero(struct backend *backend, struct backend_stream *stream, uint64_t
     return push_memory(backend, stream, DO_ZERO, to, 0, size);
 }
 
+/* After a native operation the stream is idle, and its thread need not wake for this. */
 static int write_counter(struct backend *backend, struct backend_stream *stream, uint64_t counter,
                          uint64_t value) {
-    return push_memory(backend, stream, DO_COUNT, counter, value, 0);
+    if (!host_stream_has_done_all(stream))
+        return push_memory(backend, stream, DO_COUNT, counter, value, 0);
+    atomic_store((_Atomic uint64_t *)as_pointer(counter), value);
+    return 0;
 }
 
 static int alloc(struct backend *backend, struct backend_stream *stream, size_t size,

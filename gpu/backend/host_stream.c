@@ -94,6 +94,10 @@ void host_stream_push_all(struct backend_stream *stream, struct host_task *const
     event_count_signal(&stream->wakeup);
 }
 
+bool host_stream_has_done_all(const struct backend_stream *stream) {
+    return !atomic_load(&stream->unfinished) && !atomic_load(stream->fault);
+}
+
 int host_stream_synchronize(struct backend_stream *stream) {
     struct timespec nap = clock_timespec(UST_US(20));
     while (atomic_load(&stream->unfinished) && !atomic_load(stream->fault))

@@ -20,6 +20,8 @@ int host_stream_create(_Atomic int *fault, struct backend_stream **stream);
 void host_stream_destroy(struct backend_stream *stream);
 void host_stream_push_all(struct backend_stream *stream, struct host_task *const *tasks,
                           size_t count);
+/* Every task has run, and none was skipped for a fault. For the thread that pushes. */
+bool host_stream_has_done_all(const struct backend_stream *stream);
 int host_stream_synchronize(struct backend_stream *stream);
 
 static inline void host_stream_push(struct backend_stream *stream, struct host_task *task) {
