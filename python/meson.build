@@ -10,8 +10,8 @@ stable_abi = '-DPy_LIMITED_API=0x030b0000'
 
 # It holds the library, and exports none of it: the program may have another release loaded.
 python_targets = [shared_module('_native',
-  'native/calls.c', 'native/fork_server.c', 'native/jobs.c', 'native/memory.c', 'native/module.c',
-  'native/resources.c', 'native/results.c', 'native/runtime.c',
+  'native/calls.c', 'native/copy.c', 'native/fork_server.c', 'native/jobs.c', 'native/memory.c',
+  'native/module.c', 'native/resources.c', 'native/results.c', 'native/runtime.c',
   name_prefix: '', name_suffix: 'abi3.so', c_args: [strict, stable_abi],
   dependencies: [internals_dep, python_headers], link_args: '-Wl,--exclude-libs,ALL',
   gnu_symbol_visibility: 'hidden', kwargs: in_wheel)]

@@ -32,5 +32,6 @@ if nats.found()
   subdir('cluster')
 endif
 if get_option('b_sanitize') == 'none'
-  test('python', find_program('../python/tests/run'), timeout: 2 * test_timeout, priority: 1)
+  test('python', find_program('../python/tests/run'), timeout: 2 * test_timeout, priority: 1,
+    env: {'UNDERSTUDY_MOCK_DRIVER': have_cuda ? meson.current_build_dir() / 'gpu/mock/libcuda.so.1' : ''})
 endif

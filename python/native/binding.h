@@ -17,7 +17,11 @@ extern PyType_Spec mapping_spec, runtime_spec;
 
 /* memory.c. Takes over the mapping, also on failure. */
 PyObject *mapping_adopt(PyTypeObject *type, void *data, size_t size);
+PyObject *mapping_create_file(PyObject *module, PyObject *size);
 PyObject *mapping_discard(PyObject *module, PyObject *args);
+
+/* copy.c */
+PyObject *mapping_copy(PyObject *module, PyObject *args);
 
 /* fork_server.c */
 PyObject *fork_server_serve(PyObject *module, PyObject *load);

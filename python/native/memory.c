@@ -5,6 +5,10 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "base/compiler.h"
+#include "base/descriptor.h"
+#include "base/fd.h"
+
 struct memory {
     PyObject base;
     void *data;
@@ -83,6 +87,36 @@ static PyObject *detach_if_viewed(struct memory *self, PyObject *used) {
     Py_RETURN_TRUE;
 }
 
+/* A page that has been written is the process's own, and no longer the file's. */
+static PyObject *may_be_written(struct memory *self, PyObject *unused) {
+    (void)unused;
+    enum { FILE_BIT = 61, SWAPPED_BIT = 62 /* and 63 is "present" */, AT_ONCE = 2048 };
+    uint64_t entries[AT_ONCE];
+    size_t page = (size_t)getpagesize();
+    size_t next = (uintptr_t)self->data / page, end = next + round_up(self->size, page) / page;
+    int map = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+    bool may = false;
+    for (size_t count = 0; !may && next < end; next += count) {
+        count = MIN(end - next, AT_ONCE);
+        size_t size = count * sizeof *entries;
+        may = pread(map, entries, size, (off_t)(next * sizeof *entries)) != (ssize_t)size;
+        for (size_t i = 0; !may && i < count; i++)
+            may = entries[i] >> SWAPPED_BIT && !(entries[i] >> FILE_BIT & 1);
+    }
+    fd_close(&map);
+    return PyBool_FromLong(may);
+}
+
+/* Not every build of Python has os.memfd_create. */
+PyObject *mapping_create_file(PyObject *module, PyObject *size) {
+    (void)module;
+    size_t bytes = PyLong_AsSize_t(size);
+    if (PyErr_Occurred())
+        return NULL;
+    int fd = memfd_of_size("understudy-calls", bytes);
+    return fd < 0 ? raise_refusal(memfd_refusal(), NULL) : PyLong_FromLong(fd);
+}
+
 PyObject *mapping_discard(PyObject *module, PyObject *args) {
     (void)module;
     int fd = -1;
@@ -96,6 +130,7 @@ PyObject *mapping_discard(PyObject *module, PyObject *args) {
 }
 
 static PyMethodDef methods[] = {{"detach_if_viewed", (PyCFunction)detach_if_viewed, METH_O, NULL},
+                                {"may_be_written", (PyCFunction)may_be_written, METH_NOARGS, NULL},
                                 {0}};
 
 PyType_Spec mapping_spec = {.name = "understudy._native.Memory",

@@ -43,6 +43,8 @@ static struct PyModuleDef definition = {
     .m_name = "understudy._native",
     .m_size = sizeof(struct module_state),
     .m_methods = (PyMethodDef[]){{"serve", fork_server_serve, METH_O, NULL},
+                                 {"create_file", mapping_create_file, METH_O, NULL},
+                                 {"copy", mapping_copy, METH_VARARGS, NULL},
                                  {"discard", mapping_discard, METH_VARARGS, NULL},
                                  {0}},
     .m_slots = (PyModuleDef_Slot[]){{Py_mod_exec, fill}, {0}},

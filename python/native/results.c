@@ -3,8 +3,10 @@
 #include <sched.h>
 #include <sys/eventfd.h>
 
+#include "base/compiler.h"
 #include "base/fd.h"
 #include "base/futex.h"
+#include "base/machine.h"
 
 #define POLL_TIME UST_US(100)
 #define SIGNAL_TICK UST_MS(50) /* a signal may have gone to another thread */
@@ -16,13 +18,15 @@ struct kept_failure {
     char strings[];
 };
 
-struct results *results_create(void) {
+struct results *results_create(ust_duration spin) {
     struct results *all = calloc(1, sizeof *all);
     fd_fill_standard();
     if (!all || (all->news = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0) {
         free(all);
         return NULL;
     }
+    all->poll_time = spin ? spin : POLL_TIME;
+    all->is_crowded = machine_is_crowded();
     pthread_mutex_init(&all->lock, NULL);
     return all;
 }
@@ -88,6 +92,8 @@ void result_end(struct results *all, uint32_t slot, ust_status status,
         futex_wake(&result->state, FUTEX_LOCAL);
     else if (before == RESULT_WATCHED)
         list(all, slot);
+    else if (all->is_crowded) /* the waiter may be polling on this CPU, which would now spin idle */
+        sched_yield();
 }
 
 bool results_are_pending(const struct results *all) {
@@ -134,16 +140,19 @@ static void rest(_Atomic uint32_t *state, ust_duration poll_time) {
         futex_wait(state, RESULT_SLEPT_ON, clock_deadline(SIGNAL_TICK), FUTEX_LOCAL);
 }
 
+/* Only the first of several threads polls: the others have at least its request to wait for. */
 PyObject *result_await(struct results *all, uint32_t slot) {
     struct result *result = &all->at[slot];
-    for (ust_duration poll_time = POLL_TIME; result->state != RESULT_ENDED; poll_time = 0) {
-        if (!poll_time && PyErr_CheckSignals())
-            return NULL;
+    ust_duration poll_time = all->waiters++ ? 0 : MIN(all->poll_time, SIGNAL_TICK);
+    bool is_interrupted = false;
+    for (; result->state != RESULT_ENDED && !is_interrupted; poll_time = 0) {
         PyThreadState *thread = PyEval_SaveThread();
         rest(&result->state, poll_time);
         PyEval_RestoreThread(thread);
+        is_interrupted = result->state != RESULT_ENDED && PyErr_CheckSignals();
     }
-    return describe(result);
+    all->waiters--;
+    return is_interrupted ? NULL : describe(result);
 }
 
 void result_watch(struct results *all, uint32_t slot) {

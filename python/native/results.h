@@ -21,14 +21,17 @@ struct result {
 
 struct results {
     int news; /* an eventfd, readable while some are listed */
+    ust_duration poll_time;
+    bool is_crowded;
+    uint32_t waiters; /* under the GIL */
     pthread_mutex_t lock;
     uint32_t listed_count;
     uint16_t listed[SLOTS]; /* watched slots that have ended */
     struct result at[SLOTS];
 };
 
-/* NULL sets errno. */
-struct results *results_create(void);
+/* `spin` is the device's option. NULL sets errno. */
+struct results *results_create(ust_duration spin);
 void results_destroy(struct results *all);
 
 /* Before a request is made; and `result_retract` if it is refused. */

@@ -94,8 +94,8 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
     const char *words[MOST_ARGUMENTS + 1] = {0};
     PyObject *arguments = NULL;
     int log = -1;
-    if (!PyArg_ParseTuple(args, "isiIiiHyO", &log, &options.name, &options.backend,
-                          &options.ordinal, &options.standbys, &options.guard,
+    if (!PyArg_ParseTuple(args, "isiIiliHyO", &log, &options.name, &options.backend,
+                          &options.ordinal, &options.standbys, &options.spin, &options.guard,
                           &options.guard_required, &options.worker_path, &arguments) ||
         !read_words(arguments, words))
         return NULL;
@@ -105,7 +105,7 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
         return NULL;
     self->pid = getpid();
     self->log = log;
-    if (!(self->results = results_create())) {
+    if (!(self->results = results_create(options.spin))) {
         PyErr_SetFromErrno(PyExc_OSError);
         Py_DECREF(self);
         return NULL;
@@ -162,8 +162,7 @@ static PyObject *watch(struct runtime *self, PyObject *number) {
     uint32_t slot = 0;
     if (!as_slot(number, &slot))
         return NULL;
-    if (self->pid == getpid())
-        result_watch(self->results, slot);
+    result_watch(self->results, slot);
     Py_RETURN_NONE;
 }
 

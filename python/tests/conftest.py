@@ -1,4 +1,5 @@
 import pytest
+
 import understudy
 from subjects import Subject
 

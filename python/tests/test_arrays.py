@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy
 import pytest
+
 import understudy
 from subjects import Subject
 from support import PATIENCE
@@ -45,6 +46,12 @@ def test_any_type_and_layout_comes_back_equal_and_writable(subject, layout, rows
         assert layout != "Fortran" or back.flags.f_contiguous
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_an_array_that_two_threads_copy_arrives_whole(subject, order):
+    array = numpy.random.default_rng(0).integers(1, 256, (3001, 3001), "u1").copy(order)
+    assert numpy.array_equal(subject.echo(array), array)
+
+
 def test_arrays_travel_inside_containers_and_stay_one_array(subject):
     large, masked = numpy.arange(100_000), numpy.ma.masked_less(numpy.arange(100_000), 5)
     back = subject.echo({"twice": [large, large], "masked": masked, "other": -large})
@@ -71,6 +78,18 @@ def test_no_later_call_changes_an_array_that_either_side_has_kept(subject, idemp
     subject.echo(numpy.full(100_000, 3))
     assert set(subject.on_kept(numpy.unique)) == {1}
     assert set(first) == {2}
+
+
+@pytest.mark.parametrize("idempotent", [False, True])
+def test_a_call_that_changes_its_argument_leaves_no_trace_in_the_next(subject, idempotent):
+    def change(array, place):
+        seen = set(array)
+        array[place] = -1
+        return seen
+
+    apply = subject.apply.options(idempotent=idempotent)
+    for number, place in enumerate([slice(0), 99_999, 0, slice(0), slice(None), slice(0)]):
+        assert apply(change, numpy.full(100_000, number), place) == {number}
 
 
 def test_an_argument_is_copied_when_it_is_submitted(subject, gate):

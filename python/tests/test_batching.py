@@ -1,5 +1,6 @@
 import numpy
 import pytest
+
 import understudy
 from support import PATIENCE, wait_until
 

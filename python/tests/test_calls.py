@@ -12,6 +12,7 @@ import traceback
 
 import numpy
 import pytest
+
 import understudy
 from subjects import PickyError
 from support import PATIENCE, wait_until

@@ -6,6 +6,7 @@ import signal
 
 import numpy
 import pytest
+
 import understudy
 from subjects import Fussy
 from support import PATIENCE, is_alive, wait_until

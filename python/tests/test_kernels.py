@@ -5,6 +5,7 @@ import ctypes
 
 import numpy
 import pytest
+
 import understudy
 from support import PATIENCE, require
 from understudy import Copy, In, Launch, Out, Zero

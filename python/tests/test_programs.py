@@ -10,6 +10,7 @@ import threading
 from pathlib import Path
 
 import pytest
+
 import understudy
 from subjects import Subject
 from support import PATIENCE, finish, is_alive, needs, run_script, start_script, wait_until
@@ -211,19 +212,24 @@ def test_a_fork_cannot_use_or_harm_the_object_and_can_make_its_own(tmp_path):
     out, _ = run_script(
         tmp_path,
         """
-        import os, sys, understudy, subjects
+        import os, pathlib, sys, understudy, subjects
 
         with understudy.Supervised(subjects.Subject, backend="host") as subject:
-            subject.echo.submit(1).result()
+            subject.hold.submit(pathlib.Path("gate"))
+            go, let_go = os.pipe()
             if not os.fork():
+                os.read(go, 1)
                 try:
-                    subject.echo(1)
+                    subject.echo("the slot of the parent's next call")
                 except understudy.Error as error:
                     print(error)
                 print(understudy.Supervised(subjects.Subject, backend="host").echo("its own"))
                 sys.exit()
+            waiting = subject.echo.submit("still here")
+            os.write(let_go, b".")
             assert not os.wait()[1]
-            print(subject.echo.submit("still here").result(), subject.info().generation)
+            pathlib.Path("gate.open").touch()
+            print(waiting.result(), subject.info().generation)
         """,
     )
     refusal, *rest = out.splitlines()
@@ -266,3 +272,44 @@ def test_an_object_that_is_dropped_ends_after_its_last_call(gate):
     gate.open()
     assert future.result(PATIENCE) is None
     wait_until(lambda: not is_alive(gate.arrivals()[0]))
+
+
+def test_an_import_may_open_files_and_use_openmp(tmp_path, monkeypatch):
+    pragma = "#pragma omp parallel reduction(+:n) num_threads(2)"
+    source = f"int threads(void) {{ int n = 0;\n{pragma}\nn++; return n; }}"
+    command = ["cc", "-fopenmp", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "team.so"]
+    subprocess.run(command, input=source, text=True, check=True)
+    (tmp_path / "busy.py").write_text(
+        "import ctypes, os\n"
+        "files = [open(__file__) for _ in range(4)]\n"
+        f"team = ctypes.CDLL('{tmp_path}/team.so')\n"
+        "team.threads()\n"
+        "def work(): return team.threads(), {os.pread(f.fileno(), 6, 0) for f in files}\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    with understudy.Supervised(Subject, backend="host", imports=["busy"], deadline=PATIENCE) as own:
+        assert own.apply(lambda: __import__("busy").work()) == (2, {b"import"})
+
+
+def test_a_worker_ignores_sigterm_and_its_own_children_do_not(subject):
+    def terminate_children():
+        import multiprocessing
+        import time
+
+        program = subprocess.Popen(["sleep", "600"])
+        program.terminate()
+        started = multiprocessing.get_context("fork").Event()
+        fork = multiprocessing.get_context("fork").Process(
+            target=lambda: (started.set(), time.sleep(600))
+        )
+        fork.start()
+        started.wait()
+        fork.terminate()
+        fork.join()
+        return program.wait(), fork.exitcode
+
+    worker = subject.apply(os.getpid)
+    os.kill(worker, signal.SIGTERM)
+    os.kill(worker, signal.SIGINT)
+    assert subject.apply.options(deadline=PATIENCE)(terminate_children) == (-signal.SIGTERM,) * 2
+    assert subject.apply(os.getpid) == worker

@@ -7,8 +7,12 @@ import sys
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
+from . import _native
+
 Library: TypeAlias = Literal["numpy", "torch", "cupy"]
 Reduced: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...]]
+
+_LARGE = 1 << 20
 
 card: int | None = None
 """In a worker that has a card, its ordinal."""
@@ -61,6 +65,8 @@ def fill(memory: Any, array: Any) -> None:
     to = view_array(memory, array.dtype, array.shape, order_of(array))
     if library == "cupy":
         array.get(order=order_of(array), out=to)
+    elif len(memory) >= _LARGE and array.flags.forc:
+        _native.copy(memory, array.ravel("K").view("uint8"))
     else:
         to[...] = array
 

@@ -11,10 +11,11 @@ from __future__ import annotations
 import fcntl
 import os
 import pickle
-from typing import Any, Literal
+import resource
+from typing import Any, Literal, NamedTuple
 
 from . import _arrays
-from ._native import SLOTS, Memory, discard
+from ._native import SLOTS, Memory, copy, create_file, discard
 from ._pickling import Message
 
 _HEAD = 2048
@@ -45,6 +46,20 @@ def _is_warm(box: int, size: int) -> bool:
     return box < _WARM_BOXES and size <= _LARGEST_WARM
 
 
+def _page_faults() -> int:
+    """The first write to a private page is one. Some sandboxes count none."""
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    return usage.ru_minflt + usage.ru_majflt
+
+
+class _Lent(NamedTuple):
+    box: int
+    mode: str
+    memory: Memory
+    size: int
+    page_faults: int
+
+
 class Channel:
     """Each box is for one thread at a time."""
 
@@ -53,13 +68,12 @@ class Channel:
         self.fd = fd
         self._bytes = memoryview(Memory(fd, 0, 2 * SLOTS * _HEAD, "w"))
         self._words = self._bytes.cast("q")
-        self._warm: dict[int, Memory] = {}
-        self.lent: list[tuple[int, Memory, int]] = []
+        self._warm: dict[tuple[int, str], Memory] = {}
+        self.lent: list[_Lent] = []
 
     @classmethod
     def create(cls) -> Channel:
-        with open(os.memfd_create("understudy-calls"), "wb") as file:
-            file.truncate((2 * SLOTS + 1) * _BODY)
+        with open(create_file((2 * SLOTS + 1) * _BODY), "rb") as file:
             return cls(inheritable(file.fileno()))
 
     def __del__(self, close: Any = os.close) -> None:
@@ -68,12 +82,12 @@ class Channel:
     def body(self, box: int, size: int, mode: Literal["r", "w", "c"]) -> Memory:
         if size > _BODY:
             raise ValueError(f"a message has {size} bytes, and may have {_BODY}")
-        if mode != "w" or not _is_warm(box, size):
+        if not _is_warm(box, size):
             return Memory(self.fd, (box + 1) * _BODY, size, mode)
-        memory = self._warm.get(box)
+        memory = self._warm.get((box, mode))
         if memory is None or len(memory) < size:
             room = 1 << (size - 1).bit_length()
-            memory = self._warm[box] = Memory(self.fd, (box + 1) * _BODY, room, mode)
+            memory = self._warm[box, mode] = Memory(self.fd, (box + 1) * _BODY, room, mode)
         return memory
 
     def write(self, box: int, message: Message) -> None:
@@ -107,16 +121,19 @@ class Channel:
     def has_message(self, box: int) -> bool:
         return self._words[box * _WORDS] != 0
 
-    def read(self, box: int, arrays: Literal["copied", "shared", "private"]) -> Any:
+    def read(self, box: int, arrays: Literal["copied", "shared", "private", "for good"]) -> Any:
         """Arrays that are not copied are views, until `reclaim`. Private ones can be written
-        without changing the message."""
+        without changing the message. So can those for good, whose message must never change."""
         size = self._words[box * _WORDS]
         if size >= 0:
             start = box * _HEAD + _PICKLE
             return pickle.loads(self._bytes[start : start + size])
-        memory = self.body(box, -size, "c" if arrays == "private" else "w")
-        if arrays != "copied":
-            self.lent.append((box, memory, -size))
+        mode: Literal["c", "w"] = "w" if arrays in ("copied", "shared") else "c"
+        memory = self.body(box, -size, mode)
+        if arrays == "for good":
+            self._warm.pop((box, mode), None)
+        elif arrays != "copied":
+            self.lent.append(_Lent(box, mode, memory, -size, _page_faults()))
         body = memoryview(memory)
         count = body[:8].cast("q")[0]
         start, parts = aligned(8 * (1 + count)), []
@@ -128,11 +145,15 @@ class Channel:
         )
 
     def reclaim(self) -> None:
-        """Gives the arrays that somebody has kept memory of their own, at the same addresses."""
+        """Gives the arrays that somebody has kept memory of their own, at the same addresses. A
+        mapping stays for the next call only if it will show that call's message."""
         while self.lent:
-            box, memory, size = self.lent.pop()
-            if memory.detach_if_viewed(size) and self._warm.get(box) is memory:
-                del self._warm[box]
+            box, mode, memory, size, faults = self.lent.pop()
+            is_warm = self._warm.pop((box, mode), None) is memory
+            if memory.detach_if_viewed(size) or not is_warm:
+                continue
+            if mode == "w" or 0 < faults == _page_faults() or not memory.may_be_written():
+                self._warm[box, mode] = memory
 
     def mark_unwanted(self, slot: int) -> None:
         self._words[2 * slot * _WORDS + _UNWANTED] = 1
@@ -152,7 +173,9 @@ class Channel:
 def _copy(part: memoryview) -> Any:
     import numpy  # it asks for huge pages, which halves the time
 
-    return numpy.frombuffer(part, numpy.uint8).copy().data
+    own = numpy.empty(len(part), numpy.uint8)
+    copy(own, part)
+    return own.data
 
 
 def inheritable(fd: int) -> int:

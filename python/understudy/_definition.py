@@ -96,7 +96,7 @@ def define(construction: object, imports: Iterable[str], ordinal: int) -> Defini
     main, script = sys.modules["__main__"], None
     try:
         findings, message = _pickle(construction, ())
-    except (TypeError, pickle.PicklingError):
+    except Exception:
         if not (file := getattr(main, "__file__", None)):
             raise
         script = file, main.__package__

@@ -5,10 +5,13 @@ It is the device's spawner, and must never start CUDA: no fork of it could use t
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import gc
 import importlib
 import linecache
 import os
+import signal
 import sys
 import types
 from pathlib import Path
@@ -56,6 +59,15 @@ def _import_all() -> None:
         is_importing = False
 
 
+def _end_openmp_threads() -> None:
+    """In a fork, GNU OpenMP would wait for ever for the threads that an import has started."""
+    hard = 2
+    with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as maps:
+        for path in {line.split(maxsplit=5)[-1].strip() for line in maps if b"/libgomp" in line}:
+            with contextlib.suppress(OSError, AttributeError):  # it is older than GCC 9
+                ctypes.CDLL(os.fsdecode(path)).omp_pause_resource_all(hard)
+
+
 def _load() -> bool:
     """If there can be no workers, the reply is an exception, or None if CUDA has been started."""
     reply = None
@@ -63,6 +75,7 @@ def _load() -> bool:
         if _plan.loads_in_workers:
             return True
         _import_all()
+        _end_openmp_threads()
         if not _driver.is_lost_to_forks():
             gc.freeze()  # or each worker's collector would copy every page
             return True
@@ -72,8 +85,25 @@ def _load() -> bool:
     return False
 
 
+def _ignore_by_handlers() -> None:
+    """The library blocks these signals. The object's own child processes would inherit that, and
+    then could not be terminated."""
+    numbers = signal.SIGINT, signal.SIGTERM
+
+    def restore() -> None:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+    for number in numbers:
+        signal.signal(number, lambda *_: None)
+        signal.siginterrupt(number, False)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, numbers)
+    os.register_at_fork(after_in_child=restore)
+
+
 def make_worker(has_card: bool) -> Worker:
     """The native module calls this in each fork."""
+    _ignore_by_handlers()
     load = _import_all if _plan.loads_in_workers else None
     return Worker(_channel, _plan, bool(has_card), load)
 

@@ -15,6 +15,12 @@ Failure: TypeAlias = tuple[str, str, str, int, int, tuple[Any, ...] | None]
 def serve(load: Callable[[], bool], /) -> None:
     """Calls `load`, and becomes a device's spawner. Returns only if `load` returns False."""
 
+def create_file(size: int, /) -> int:
+    """Returns the descriptor of a sparse file in memory."""
+
+def copy(to: Any, source: Any, /) -> None:
+    """Between contiguous buffers of one size."""
+
 def discard(fd: int, offset: int, size: int, /) -> None:
     """Gives the pages of this range of a file back to the system."""
 
@@ -23,6 +29,8 @@ class Memory:
         """Maps a file to read it, to write it, or to write a private copy."""
     def __len__(self) -> int: ...
     def __buffer__(self, flags: int, /) -> memoryview: ...
+    def may_be_written(self) -> bool:
+        """False if a private copy is known to show only the file."""
     def detach_if_viewed(self, used: int, /) -> bool:
         """If it has views, puts a copy of its first bytes in the file's place."""
 
@@ -34,6 +42,7 @@ class Runtime:
         backend: int,
         ordinal: int,
         standbys: int,
+        spin: int,
         guard: int,
         guard_required: bool,
         worker_path: bytes,

@@ -45,6 +45,11 @@ def nanoseconds(name: str, seconds: float | None) -> int:
     return FOREVER if seconds * 1e9 >= FOREVER else max(int(seconds * 1e9), 1)
 
 
+def nanoseconds_or_none(name: str, seconds: float | None) -> int:
+    """For an option that may be 0."""
+    return NONE if seconds == 0 else nanoseconds(name, seconds)
+
+
 @dataclass(frozen=True)
 class MethodOptions:
     idempotent: bool = False
@@ -77,7 +82,7 @@ def method(
         idempotent or batch is not None,
         nanoseconds("deadline", deadline),
         0 if batch is None else count("batch", batch, 1, MOST_IN_BATCH),
-        NONE if max_wait == 0 else nanoseconds("max_wait", max_wait),
+        nanoseconds_or_none("max_wait", max_wait),
     )
 
     def mark(function: F) -> F:

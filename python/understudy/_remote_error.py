@@ -57,8 +57,12 @@ def pack(error: BaseException, by_name: Collection[str]) -> Packed:
     return pickles, text, "".join(lines).rstrip()
 
 
+def traceback_of(packed: Packed) -> WorkerTraceback:
+    return WorkerTraceback(f"\n{packed[2]}")
+
+
 def unpack(packed: Packed) -> BaseException:
-    pickles, text, lines = packed
+    pickles, text, _ = packed
     errors: list[BaseException] = []
     for data in pickles:
         try:
@@ -69,5 +73,5 @@ def unpack(packed: Packed) -> BaseException:
             del errors[:-1]
             break
     error = errors[0] if errors else RuntimeError(text)  # its class cannot be imported here
-    error.__cause__ = WorkerTraceback(f"\n{lines}")
+    error.__cause__ = traceback_of(packed)
     return error

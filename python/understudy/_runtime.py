@@ -6,8 +6,10 @@ import concurrent.futures
 import itertools
 import os
 import select
+import sys
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from heapq import heappop, heappush
 from pathlib import Path
@@ -26,6 +28,20 @@ FOLDER = Path(_native.__file__).parent
 _MOST_STANDBYS = 4
 _CLOSING_TICK = 0.002
 
+CLOSED = "UST_E_SHUTDOWN", "it is closed"
+_FORKED = "UST_E_FOREIGN", "it belongs to the process that opened it, not to a fork"
+
+_all: weakref.WeakSet[Runtime] = weakref.WeakSet()
+
+
+def _disown_all() -> None:
+    """A fork shares the slots' memory and the descriptors, so it must not even begin a request."""
+    for runtime in _all:
+        runtime._refusal = _FORKED
+
+
+os.register_at_fork(after_in_child=_disown_all)
+
 
 class _Watched(NamedTuple):
     future: Future[Any]
@@ -43,6 +59,7 @@ class Runtime:
         backend: _options.Backend,
         ordinal: int,
         standbys: int,
+        spin: int = 0,
         guard: _options.Guard = "off",
         guard_required: bool = False,
     ) -> None:
@@ -54,6 +71,7 @@ class Runtime:
                 _options.choice("backend", backend, _options.BACKENDS),
                 _options.count("ordinal", ordinal),
                 _options.count("standbys", standbys, 0, _MOST_STANDBYS) or _options.NONE,
+                spin,
                 _options.choice("guard", guard, _options.GUARDS),
                 bool(guard_required),
                 os.fsencode(program),
@@ -63,18 +81,19 @@ class Runtime:
             log.close()
             raise
         self._log = log
-        self._pid = os.getpid()
         self._free: list[int] = []  # a heap: the lowest have the warmest memory
         self._unused = itertools.count()
         self._closers = itertools.count()
-        self._refuses = self._has_closed = False
+        self._refusal: tuple[str, str] | None = None
+        self._has_closed = False
         self._lock = threading.RLock()  # for the next two
         self._watched: dict[int, _Watched] = {}
         self._resolver: threading.Thread | None = None
+        _all.add(self)
 
     def take(self) -> int:
-        if self._refuses:
-            raise of_refusal("UST_E_SHUTDOWN", "it is closed")
+        if self._refusal:
+            raise of_refusal(*self._refusal)
         try:
             return heappop(self._free)
         except IndexError:
@@ -117,7 +136,7 @@ class Runtime:
         try:
             self.wait(slot)
         except BaseException:
-            if free and not self._refuses:
+            if free and not self._refusal:
                 free(handle)
             raise
         return handle
@@ -173,9 +192,9 @@ class Runtime:
             settle(result)
 
     def close(self, wait: bool = False) -> None:
-        if self._pid != os.getpid():
+        if self._refusal is _FORKED:
             return
-        self._refuses = True
+        self._refusal = CLOSED
         try:
             while wait and self.native.is_busy():
                 time.sleep(_CLOSING_TICK)
@@ -186,7 +205,7 @@ class Runtime:
     def _end(self, wait: bool) -> None:
         self.native.close()
         self._has_closed = True
-        os.eventfd_write(self.native.fileno(), 1)
+        os.write(self.native.fileno(), (1).to_bytes(8, sys.byteorder))  # wakes the resolver
         self._log.close()
         resolver = self._resolver
         if resolver and resolver.is_alive() and resolver is not threading.current_thread():

@@ -15,6 +15,7 @@ from ._errors import of_failure, of_refusal
 from ._future import Future
 from ._options import MethodOptions
 from ._pickling import PLAIN, Pickler, plain
+from ._runtime import CLOSED
 
 if TYPE_CHECKING:
     from ._native import Failure
@@ -75,10 +76,11 @@ class Session:
             raise _remote_error.unpack(value)
         # A kernel's fault often shows as an exception first, whose traceback says where.
         has_reply = failure[0] in ("UST_E_FAULT", "UST_E_OPERATION") and channel.has_message(box)
-        returned, value = channel.read(box, "copied") if has_reply else (True, None)
-        cause = None if returned or not value else _remote_error.unpack(value)
-        if cause and failure[0] == "UST_E_OPERATION":
-            raise cause
+        cause = None
+        if has_reply and not (reply := channel.read(box, "copied"))[0]:
+            if failure[0] == "UST_E_OPERATION":
+                raise _remote_error.unpack(reply[1])
+            cause = _remote_error.traceback_of(reply[1])
         raise of_failure(failure, f"{self._name}.{name}") from cause
 
     def _finish(self, channel: Channel, name: str, slot: int, failure: Failure | None) -> Any:
@@ -102,7 +104,7 @@ class Session:
             message = Pickler(self._by_name, keep_on_card=True).message(request)
         runtime, channel = self.runtime, self._channel
         if not channel:
-            raise of_refusal("UST_E_SHUTDOWN", "it is closed")
+            raise of_refusal(*CLOSED)
         slot = runtime.take()
         try:
             channel.write(request_box(slot), message)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -12,7 +13,14 @@ from ._future import Future
 from ._owner import Owner
 from ._session import Route, Session
 
+_PLENTY_OF_CPUS = 8
 _LONGEST_NAME = 100  # characters of a default one
+
+
+def _usual_spin(backend: str) -> float | None:
+    """Waking the threads takes a few percent of a call of up to this long."""
+    has_card = backend != "host" and os.path.exists("/dev/nvidiactl")
+    return 0.01 if has_card and len(os.sched_getaffinity(0)) >= _PLENTY_OF_CPUS else None
 
 
 class Method:
@@ -56,6 +64,8 @@ class Supervised(Owner):
     ordinal: the card, among those that are visible.
     standbys: warm spare workers, from 0 to 4.
     deadline: the seconds that a call may run, unless its method says otherwise.
+    spin: the seconds for which threads poll before they sleep. By default 0.01 where a card has
+        CPUs to spare, and otherwise 0.0002.
     imports: modules to import once for all workers, besides those that the arguments name.
     name: in the log and the metrics; the factory's by default.
     """
@@ -70,6 +80,7 @@ class Supervised(Owner):
         ordinal: int = 0,
         standbys: int = 1,
         deadline: float = 300.0,
+        spin: float | None = None,
         imports: Iterable[str] = (),
         name: str | None = None,
     ) -> None:
@@ -90,6 +101,9 @@ class Supervised(Owner):
             backend=backend,
             ordinal=ordinal,
             standbys=standbys,
+            spin=_options.nanoseconds_or_none(
+                "spin", _usual_spin(backend) if spin is None else spin
+            ),
         )
         self._runtime = self._session.runtime
         self._methods = {

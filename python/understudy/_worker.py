@@ -78,8 +78,7 @@ class Worker:
             _sealed.host_memory = _sealed.on_host(
                 plan.device_weights, plan.host_weights
             ).toreadonly()
-        factory, args, kwargs = self._channel.read(request_box(SET_UP_SLOT), "private")
-        self._channel.lent.clear()  # that message is never overwritten
+        factory, args, kwargs = self._channel.read(request_box(SET_UP_SLOT), "for good")
         self._instance = factory(*args, **kwargs)
 
     def _reply(self, slot: int, result: object) -> None:
