@@ -21,12 +21,15 @@ die() {
 
 # Whether what a Debian package provides is here, however it came.
 have() {
+    local cc cxx # either may have several words, as in "ccache cc"
+    read -ra cc <<<"${CC:-cc}"
+    read -ra cxx <<<"${CXX:-c++}"
     case $1 in
-    gcc) command -v "${CC:-cc}" ;;
-    libc6-dev) "${CC:-cc}" -E -include stdio.h -x c /dev/null ;;
+    gcc) command -v "${cc[0]}" ;;
+    libc6-dev) "${cc[@]}" -E -include stdio.h -x c /dev/null ;;
     ninja-build) command -v ninja ;;
     erlang-base) command -v erlc ;;
-    libcaf-dev) "${CXX:-c++}" -std=c++17 -E -include caf/config.hpp -x c++ /dev/null ;;
+    libcaf-dev) "${cxx[@]}" -std=c++17 -E -include caf/config.hpp -x c++ /dev/null ;;
     libclang-rt-dev) compgen -G "$(clang -print-resource-dir)/lib/*/libclang_rt.fuzzer*" ;;
     python3-dev) [[ -f $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]] ;;
     python3-venv) python3 -c 'import ensurepip' ;;
