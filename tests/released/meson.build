@@ -14,7 +14,7 @@ if nats.found()
   released_libraries += cluster_library
 endif
 test('released',
-  executable('test-released', released_sources, c_args: ['-Wno-unused-parameter', '-O0'],
+  executable('test-released', released_sources, c_args: ['-Wno-unused-parameter', unoptimised],
     include_directories: [released_headers, test_headers, '../..'], link_with: released_libraries,
     dependencies: [criterion, threads, nats]),
   args: criterion_args, depends: released_needs, timeout: test_timeout)

@@ -12,4 +12,6 @@ test_props = static_library('test-props', 'ledger.c', 'puppet.c', c_args: '-Wno-
   include_directories: [test_headers, public_headers], dependencies: [criterion, threads])
 optimised_props_dep = declare_dependency(link_with: test_props, dependencies: test_support_dep)
 # Optimising Criterion's macros triples the build, and shows nothing of a library that is only called.
-test_props_dep = declare_dependency(dependencies: optimised_props_dep, compile_args: '-O0')
+# ThreadSanitizer would charge for the accesses that are left in.
+unoptimised = get_option('b_sanitize') == 'thread' ? [] : ['-O0']
+test_props_dep = declare_dependency(dependencies: optimised_props_dep, compile_args: unoptimised)
