@@ -9,10 +9,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/compiler.h"
 #include "gpu/backend/appendix.h"
 #include "gpu/backend/cuda_context.h"
-
-enum { REGISTERS_OF_LARGEST_BLOCK = 64 };
 
 /* One with a suffix, such as sm_90a, has instructions that the plain one lacks. */
 static void choose_architecture(const char *text, const char *capability, char option[32]) {
@@ -23,16 +22,58 @@ static void choose_architecture(const char *text, const char *capability, char o
     snprintf(option, 32, "-arch=sm_%s", has_suffix ? target : capability);
 }
 
-/* Returns the most registers that a kernel takes, or 0 on failure. */
-static long assemble(char *ptxas, const char *text, const struct compilation *compilation,
-                     enum appendix kind) {
+/* The source's limit on registers is not in its PTX. Returns false if it has none. */
+static bool find_register_limit(const struct compilation *compilation, char option[32]) {
+    static const char name[] = "-maxrregcount";
+    long limit = 0;
+    for (size_t i = 0; i < compilation->option_count; i++) {
+        const char *at = strstr(compilation->options[i], name);
+        if (at && (at[strlen(name)] || i + 1 < compilation->option_count))
+            limit =
+                strtol(at[strlen(name)] ? at + sizeof name : compilation->options[i + 1], NULL, 10);
+    }
+    snprintf(option, 32, "%s=%ld", name, limit);
+    return limit > 0;
+}
+
+/* A quarter of a multiprocessor has 16,384 registers, and gives each thread a multiple of 8. */
+static uint32_t largest_block_with(uint32_t registers) {
+    return (uint32_t)MIN(16384 / 32 / round_up(MAX(registers, 1), 8) * 4 * 32, LARGEST_BLOCK);
+}
+
+/* Sets the largest block that its registers leave to each of the image's kernels. */
+static void read_blocks(const struct ptx_image *image, char *log, uint32_t *blocks) {
+    static const char entry[] = "entry function '", used[] = ": Used ";
+    const struct ptx_kernel *kernel = NULL;
+    for (char *line, *at; (line = strsep(&log, "\n"));) {
+        if ((at = strstr(line, entry))) {
+            at += strlen(entry);
+            kernel = ptx_image_find(image, strsep(&at, "'"));
+        } else if (kernel && (at = strstr(line, used))) {
+            blocks[kernel - image->kernels] =
+                largest_block_with((uint32_t)strtoul(at + strlen(used), NULL, 10));
+        }
+    }
+}
+
+struct assembler {
+    char *ptxas;
+    const struct compilation *compilation;
+    const struct ptx_image *image;
+};
+
+/* Empty on failure. */
+static struct bytes assemble(const struct assembler *assembler, const char *text,
+                             uint32_t *blocks) {
     enum { INPUT, OUTPUT, LOG, FILES };
     int fds[FILES];
-    char paths[FILES][32], architecture[32];
+    char paths[FILES][32], architecture[32], limit[32];
     for (int i = 0; i < FILES; i++)
         snprintf(paths[i], sizeof paths[i], "/proc/self/fd/%d", fds[i] = memfd_create("ptxas", 0));
-    choose_architecture(text, compilation->capability, architecture);
-    char *arguments[] = {ptxas, "-v", architecture, "-o", paths[OUTPUT], paths[INPUT], NULL};
+    choose_architecture(text, assembler->compilation->capability, architecture);
+    char *last = find_register_limit(assembler->compilation, limit) ? limit : NULL;
+    char *arguments[] = {assembler->ptxas, "-v",         architecture, "-o",
+                         paths[OUTPUT],    paths[INPUT], last,         NULL};
     posix_spawn_file_actions_t actions;
     pid_t pid = 0;
     int status = 0;
@@ -40,28 +81,63 @@ static long assemble(char *ptxas, const char *text, const struct compilation *co
         posix_spawn_file_actions_init(&actions) ||
         posix_spawn_file_actions_adddup2(&actions, fds[LOG], STDOUT_FILENO) ||
         posix_spawn_file_actions_adddup2(&actions, fds[LOG], STDERR_FILENO) ||
-        posix_spawn(&pid, ptxas, &actions, NULL, arguments, environ) ||
+        posix_spawn(&pid, assembler->ptxas, &actions, NULL, arguments, environ) ||
         waitpid(pid, &status, 0) != pid || status)
-        return 0;
+        return (struct bytes){0};
     struct bytes code = bytes_of_file(fds[OUTPUT]), log = bytes_of_file(fds[LOG]);
-    long most = 0;
-    if (image_is_elf(code.data, code.size) && appendix_add(compilation->image_fd, kind, code))
-        for (const char *at = log.data; at && (at = strstr(at, ": Used ")); at++) {
-            long registers = strtol(at + strlen(": Used "), NULL, 10);
-            most = registers > most ? registers : most;
-        }
-    free(code.data);
+    read_blocks(assembler->image, log.data, blocks);
     free(log.data);
-    return most;
+    code.size = image_is_elf(code.data, code.size) ? code.size : 0;
+    return code;
 }
 
-void cuda_assemble(char *ptxas, const char *guarded, const char *original,
-                   const struct compilation *compilation) {
-    long registers = assemble(ptxas, guarded, compilation, APPENDIX_GUARDED_CODE);
+/* By .maxntid or .reqntid, which ptxas holds its registers to. */
+static bool bounds_its_block(const char *text, const struct ptx_kernel *kernel) {
+    const char *line = memrchr(text, '\n', kernel->cap);
+    return memmem(line, (size_t)(text + kernel->cap - line), "ntid", strlen("ntid"));
+}
+
+/* As keep_block_sizes would in each worker, which then finds nothing left to do. */
+static void fit(const struct assembler *assembler, char *text, uint32_t *blocks,
+                const uint32_t *wanted, struct bytes *code) {
+    const struct ptx_image *image = assembler->image;
+    char *fitted = NULL;
+    for (uint32_t i = 0; i < image->kernel_count; i++) {
+        const struct ptx_kernel *kernel = &image->kernels[i];
+        if (!kernel->refusal && wanted[i] > blocks[i] && !bounds_its_block(text, kernel) &&
+            (fitted || (fitted = strdup(text))))
+            ptx_image_fit(fitted, kernel, wanted[i]);
+    }
+    struct bytes its = fitted ? assemble(assembler, fitted, blocks) : (struct bytes){0};
+    if (its.size) {
+        memcpy(text, fitted, strlen(text));
+        struct bytes old = *code;
+        *code = its;
+        its = old;
+    }
+    free(its.data);
+    free(fitted);
+}
+
+struct assembly cuda_assemble(char *ptxas, struct ptx_image *image, const char *original,
+                              const struct compilation *compilation) {
+    struct assembler assembler = {ptxas, compilation, image};
+    struct assembly made = {0};
+    char *text = (char *)image + (ptx_image_text(image) - (const char *)image);
+    uint32_t count = image->kernel_count, *blocks = calloc(2 * (size_t)count + 1, sizeof *blocks);
+    if (blocks)
+        made.guarded = assemble(&assembler, text, blocks);
     /* A worker loads the original too if a kernel cannot have the largest block. */
-    if (registers > REGISTERS_OF_LARGEST_BLOCK ||
-        (registers && (strstr(original, ".maxntid") || strstr(original, ".reqntid"))))
-        assemble(ptxas, original, compilation, APPENDIX_ORIGINAL_CODE);
+    bool needs_original = false;
+    for (uint32_t i = 0; made.guarded.size && i < count; i++)
+        needs_original |= !image->kernels[i].refusal &&
+                          (blocks[i] < LARGEST_BLOCK || bounds_its_block(text, &image->kernels[i]));
+    if (needs_original) {
+        made.original = assemble(&assembler, original, blocks + count);
+        fit(&assembler, text, blocks, blocks + count, &made.guarded);
+    }
+    free(blocks);
+    return made;
 }
 
 int cuda_load_assembled(const struct driver *cu, struct bytes image, enum appendix kind,

@@ -40,9 +40,14 @@ void cuda_compile(const struct compilation *compilation);
 char *cuda_compile_ptx(const struct compilation *compilation);
 
 /* cuda_assemble.c */
-/* Appends the machine code of these texts to the compilation's image, as far as it can. */
-void cuda_assemble(char *ptxas, const char *guarded, const char *original,
-                   const struct compilation *compilation);
+enum { LARGEST_BLOCK = 1024 };
+/* Cubins, for free(). Either may be empty. */
+struct assembly {
+    struct bytes guarded, original;
+};
+/* Limits the registers in `image` where guards cost a kernel a block size. */
+struct assembly cuda_assemble(char *ptxas, struct ptx_image *image, const char *original,
+                              const struct compilation *compilation);
 /* Loads that appendix of `image`, or else the text. */
 int cuda_load_assembled(const struct driver *cu, struct bytes image, enum appendix kind,
                         const char *text, CUmodule *loaded, char *detail);

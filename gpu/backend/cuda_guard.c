@@ -10,8 +10,6 @@
 #include "base/descriptor.h"
 #include "gpu/backend/cuda_context.h"
 
-enum { LARGEST_BLOCK = 1024 };
-
 struct guarded_module {
     char *bytes;
     size_t size;
@@ -40,15 +38,19 @@ static void make(const struct compilation *given, char why[PTX_REASON_SIZE]) {
     struct ptx_image *image = text ? ptx_rewrite(text, strlen(text), &size, why) : NULL;
     struct bytes names =
         appendix_find((struct bytes){module, image ? (size_t)end : 0}, APPENDIX_NAMES);
+    struct assembly code =
+        image && ptxas ? cuda_assemble(ptxas, image, text, given) : (struct assembly){0};
     if (image &&
         (pwrite(given->image_fd, text, strlen(text), 0) != (ssize_t)strlen(text) ||
          pwrite(given->image_fd, image, size, (off_t)image_offset(text)) != (ssize_t)size ||
-         !appendix_add(given->image_fd, APPENDIX_NAMES, names))) {
+         !appendix_add(given->image_fd, APPENDIX_NAMES, names) ||
+         !appendix_add(given->image_fd, APPENDIX_GUARDED_CODE, code.guarded) ||
+         !appendix_add(given->image_fd, APPENDIX_ORIGINAL_CODE, code.original))) {
         snprintf(why, PTX_REASON_SIZE, "cannot write the guarded form: %m");
         (void)!ftruncate(given->image_fd, 0);
-    } else if (image && ptxas) {
-        cuda_assemble(ptxas, ptx_image_text(image), text, given);
     }
+    free(code.guarded.data);
+    free(code.original.data);
     free(ptxas);
     free(image);
     free(text);
@@ -61,10 +63,6 @@ static uint32_t largest_block(const struct driver *cu, CUmodule module, const ch
     if (!cu->ModuleGetFunction(&function, module, name))
         cu->FuncGetAttribute(&threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function);
     return (uint32_t)threads;
-}
-
-static int load_text(const struct driver *cu, const char *text, CUmodule *loaded, char *detail) {
-    return cuda_image_load(cu, text, strlen(text), loaded, detail);
 }
 
 static int load_form(const struct driver *cu, const struct guarded_module *module,
@@ -104,7 +102,7 @@ static int keep_block_sizes(const struct driver *cu, const struct guarded_module
     if (raw || fitted)
         cu->ModuleUnload(*loaded);
     if (fitted)
-        raw = load_text(cu, fitted, loaded, detail);
+        raw = cuda_image_load(cu, fitted, strlen(fitted), loaded, detail);
     free(fitted);
     return raw;
 }
@@ -149,7 +147,7 @@ static int load(struct backend *backend, int fd, size_t size, void **made, char 
                  "the driver refuses its guarded form: %.*s", (int)MIN(strcspn(detail, "\n"), 160),
                  detail);
         *detail = '\0';
-        raw = load_text(cu, guarded->bytes, &module->loaded, detail);
+        raw = load_form(cu, guarded, APPENDIX_ORIGINAL_CODE, &module->loaded, detail);
     }
     if (raw) {
         cuda_guard_free(guarded);

@@ -10,6 +10,15 @@ import unittest
 WORKER = sys.argv.pop(1)
 OLD_TOOLKIT = os.path.abspath(sys.argv.pop(1))
 SOURCE = b'extern "C" __global__ void put(unsigned *to) { *to = VALUE; }'
+# It needs under 64 registers, and with guards more.
+HUNGRY = b"""
+#define EACH _Pragma("unroll") for (int i = 0; i < 40; i++)
+extern "C" __global__ void put(float *a, int *k, int n) {
+    float s[40];
+    EACH s[i] = a[i];
+    for (int j = 0; j < n; j++) { EACH s[i] = s[i] * s[(i + 1) % 40] + a[k[j] * i]; }
+    EACH a[i + threadIdx.x] = s[i];
+}"""
 
 # What the worker itself needs of the library path.
 PATH = [folder for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":")
@@ -98,6 +107,20 @@ class Nvrtc(unittest.TestCase):
         for text, options, cubins in [(SOURCE, [], 1), (bounded, ["-arch=sm_90a"], 2)]:
             image, log = compile_for("90", "-DVALUE=7", *options, text=text, mode="--guard=0")
             self.assertEqual((image.count(b"\x7fELF"), log), (cubins, ""))
+
+    def test_guarded_machine_code_keeps_the_block_sizes_and_the_limit_on_registers(self):
+        def registers(text, *options):
+            """Of the guarded cubin and then the original, by their EIATTR_REGCOUNT."""
+            image, log = compile_for("90", *options, text=text, mode="--guard=0")
+            self.assertEqual(log, "")
+            found = re.findall(rb"\x04\x2f\x08\0.{4}(.)\0{3}", image, re.DOTALL)
+            return [ord(count) for count in found], b".maxnreg  64" in image
+
+        (guarded, original), is_fitted = registers(HUNGRY)
+        self.assertLessEqual(max(guarded, original), 64)
+        self.assertTrue(is_fitted)
+        self.assertFalse(registers(HUNGRY.replace(b"void", b"void __launch_bounds__(256)"))[1])
+        self.assertEqual(registers(HUNGRY, "--maxrregcount=40"), ([40], False))
 
     def test_an_error_gives_a_log_and_no_image(self):
         image, log = compile_for("90")
