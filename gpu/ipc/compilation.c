@@ -1,6 +1,7 @@
 /* See WORKER_COMPILE for what a compiler is given. */
 #include "gpu/ipc/compilation.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -74,27 +75,53 @@ static ust_status set_input(struct compiler_run **run, const void *input, size_t
     return status;
 }
 
-/* This and the next may say yes in vain. */
+static bool starts_with_any(const char *text, const char *const *prefixes) {
+    for (; *prefixes; prefixes++)
+        if (strncmp(text, *prefixes, strlen(*prefixes)) == 0)
+            return true;
+    return false;
+}
+
+/* This and the next may say yes in vain. Compilers have too many options that do to list those. */
 static bool names_a_file(const char *option) {
-    static const char *const marks[] = {"-I", "-i", "--i", "-L", "-B", "-W", "-X", "-pre", "--pre"};
-    for (size_t i = 0; i < COUNT_OF(marks); i++)
-        if (strncmp(option, marks[i], strlen(marks[i])) == 0)
-            return option[1] != 'W' || strchr(option, ',');
-    return *option != '-' || strchr(option, '/') || strstr(option, "pch");
+    static const char *const settings[] = {
+        "D",        "U",     "O",          "G",       "g",        "m",        "w",
+        "std",      "arch",  "lineinfo",   "dopt",    "use_fast", "ftz",      "prec-",
+        "fmad",     "ffast", "fno-",       "ffp-",    "funroll",  "restrict", "extra-device",
+        "define-m", "diag-", "default-de", "device-", "pedantic", NULL};
+    const char *name = option + strspn(option, "-");
+    if (name == option)
+        return true;
+    return *name == 'W' ? strchr(name, ',') != NULL : !starts_with_any(name, settings);
 }
 
 /* Other than by <name>, which is on the compiler's own path. */
 static bool includes_a_file(const char *text) {
-    for (const char *at = text; (at = strstr(at, "include"));) {
-        const char *before = at;
-        while (before > text && strchr(" \t", before[-1]))
-            before--;
-        at += strlen("include");
-        at += strspn(at, " \t");
-        if (before > text && strchr("#_\n", before[-1]) && (*at != '<' || strchr("/.", at[1])))
-            return true;
+    static const char *const directives[] = {"include", "import", "embed"};
+    for (size_t i = 0; i < COUNT_OF(directives); i++) {
+        for (const char *at = text; (at = strstr(at, directives[i]));) {
+            const char *before = at;
+            while (before > text && strchr(" \t\f\v", before[-1]))
+                before--;
+            at += strlen(directives[i]);
+            if (i && (isalnum((unsigned char)*at) || *at == '_')) /* as in "embedding" */
+                continue;
+            at += strspn(at, " \t");
+            bool follows_comment = before > text + 1 && strncmp(before - 2, "*/", 2) == 0;
+            if (before > text && (strchr("#:_\r\n", before[-1]) || follows_comment) &&
+                (*at != '<' || strchr("/.", at[1])))
+                return true;
+        }
     }
-    return strstr(text, "#embed") || strstr(text, ".incbin");
+    return strstr(text, ".incbin") || strstr(text, ".include");
+}
+
+/* Then <name> may be one of the user's files too. */
+static bool adds_to_the_path(char *const *environment) {
+    for (; *environment; environment++)
+        if (starts_with_any(*environment, (const char *[]){"CPATH=", "C_INCLUDE_PATH=", NULL}))
+            return true;
+    return false;
 }
 
 static ust_status measure_kernels(const char *const *kernels, size_t *size) {
@@ -194,6 +221,8 @@ ust_status compilation_start(struct compiler_run *run, struct spawner *spawner,
     ust_status status = spawner_start(spawner, why);
     if (status)
         return status;
+    if (device->backend == UST_BACKEND_HOST && adds_to_the_path(spawner->program.environment))
+        run->is_self_contained = false;
     int ends[2] = {-1, -1};
     int words = write_words(run, device);
     int answer = 0;

@@ -20,7 +20,8 @@ void compilation_guard(struct compiler_run *run, bool keeps_plain);
 const char *compilation_name(const struct compiler_run *run);
 /* And not an image. Only such runs can be compared. */
 bool compilation_has_source(const struct compiler_run *run);
-/* Whether the source names no file but the compiler's own headers, so that its result lasts. */
+/* Whether it reads no file but the compiler's own, so that its result lasts. Once it has started.
+ */
 bool compilation_is_self_contained(const struct compiler_run *run);
 uint64_t compilation_hash(const struct compiler_run *run);
 bool compilation_is_same(const struct compiler_run *one, const struct compiler_run *other);

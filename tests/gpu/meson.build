@@ -117,7 +117,7 @@ endif
 
 # It calls what the shared library hides.
 test('gpu-internals',
-  executable('test-internals', 'names.c', 'pause.c', 'structures.c',
+  executable('test-internals', 'compilation.c', 'names.c', 'pause.c', 'structures.c',
     dependencies: [internals_dep, test_props_dep]),
   args: criterion_args, timeout: test_timeout)
 

@@ -205,6 +205,22 @@ HOST_TEST(a_source_is_compiled_once_unless_its_files_may_have_changed) {
     remove_gate(&gate);
 }
 
+HOST_TEST(a_header_on_the_environments_path_may_change_too) {
+    struct gate gate = make_gate();
+    setenv("CPATH", gate.folder, 1);
+    OPEN();
+    ust_buffer word = make_word(UST_MEMORY_HOST, 0);
+    for (uint32_t i = 0; i < 2; i++) {
+        write_in(&gate, "value.h", i ? "#define VALUE 1" : "#define VALUE 0");
+        compile_counter("#include <value.h>", NULL);
+        expect_number(next_of(put, word), i);
+    }
+    int inside = open(gate.folder, O_DIRECTORY | O_CLOEXEC);
+    cr_expect_not(unlinkat(inside, "value.h", 0));
+    close(inside);
+    remove_gate(&gate);
+}
+
 HOST_TEST(a_compiler_that_hangs_is_ended_by_its_deadline_or_by_the_devices_end) {
     OPEN(.shutdown_timeout = UST_NONE);
     struct gate gate = make_gate();
