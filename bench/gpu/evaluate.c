@@ -49,7 +49,7 @@ static const struct habit {
     "}\n"
 #define FOR_HOST                                                                                 \
     "#include <assert.h>\n#include <time.h>\n#include <understudy/host_kernel.h>\n"              \
-    "#define SECONDS time(NULL)\n"                                                               \
+    "#include <unistd.h>\n#define SECONDS (usleep(1000), time(NULL))\n"                          \
     "static void one(const float *a, const float *b, float *c, int n, int y, int x) {\n"         \
     "    float sum = n == -%zu;\n"                                                               \
     "#pragma GCC unroll %d\n"                                                                    \

@@ -6,6 +6,8 @@
  *     folder.c       lists and reads the sources
  *     judge.c        keeps the compilers busy, and takes each candidate through its two trials
  *     trial.c        runs one kernel, so that no other can have a say in the result
+ *     sweep.cu       fills a card's shared memory before each trial
+ *     stand_ins/     the headers that NVRTC lacks
  *     report.c       the progress line, the table and the JSON
  *
  * One thread does it all. The library compiles and loads in the background. */
@@ -90,12 +92,14 @@ struct finding {
     char *file; /* where a guard ended it */
     uint32_t line;
     ust_duration time;
+    bool is_in_doubt; /* the other candidates that were loaded may be the cause */
 };
 
 struct candidate {
     char *path;
     const char *name; /* the path's last part */
     bool guarded;
+    enum { UNTRIED, TO_BE_TRIED_ALONE, JUDGED } state;
     struct finding finding;
 };
 
@@ -107,6 +111,8 @@ struct candidates {
 __attribute__((format(printf, 1, 2))) char *text_of(const char *format, ...);
 /* For free(), without a byte-order mark; or NULL. */
 char *text_read(const char *path, size_t most, char problem[PROBLEM_SIZE]);
+/* For free(): the path of what the build has put beside this program. */
+char *path_beside(const char *name);
 struct candidate candidate_at(const char *path);
 void candidate_free(struct candidate *candidate);
 /* The files with the reference's extension, but for the reference, by name. */
@@ -125,12 +131,15 @@ struct court *court_open(ust_system *system, ust_device *device,
                          const struct description *description);
 /* The outputs of the first kernel that ends well are what all later ones must give. */
 struct finding court_try(struct court *court, const struct entrant *entrant);
+/* For the next trial, no other kernel has been in the context. */
+void court_renew(struct court *court);
 void court_close(struct court *court);
 /* Ends the program if the status says nothing about a kernel, and that none can be judged. */
 void quit_if_device_fails(ust_status status, const char *detail);
 
-/* Gives each a finding. Ends the program unless the reference is right. */
-void judge_all(ust_system *system, ust_device *device, const struct description *description,
+/* Gives each a finding, or returns false soon after a SIGINT. Ends the program unless the reference
+ * is right. */
+bool judge_all(ust_system *system, ust_device *device, const struct description *description,
                struct candidate *reference, struct candidates candidates);
 
 /* ---- The report ---- */
@@ -139,7 +148,7 @@ void judge_all(ust_system *system, ust_device *device, const struct description 
 const char *gist_of(const char *detail, char gist[GIST_SIZE]);
 void show_progress(const size_t counts[VERDICTS], size_t total);
 void clear_progress(void);
-/* Sorts the candidates. */
+/* Sorts the candidates, and leaves out those that have no verdict. */
 void report(FILE *output, bool as_json, const struct candidate *reference,
             struct candidates candidates);
 

@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,6 +51,14 @@ char *text_read(const char *path, size_t most, char problem[PROBLEM_SIZE]) {
     if (strncmp(text, BYTE_ORDER_MARK, mark) == 0)
         memmove(text, text + mark, (size_t)size + 1 - mark);
     return text;
+}
+
+char *path_beside(const char *name) {
+    char program[PATH_MAX];
+    if (!realpath("/proc/self/exe", program))
+        quit(EXIT_FAILURE, "cannot find this program's folder: %s", strerror(errno));
+    *strrchr(program, '/') = '\0';
+    return text_of("%s/%s", program, name);
 }
 
 struct candidate candidate_at(const char *path) {

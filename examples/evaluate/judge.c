@@ -1,16 +1,25 @@
 /* A candidate is compiled with guards and checked. If it is right, it is compiled without them,
- * timed, and checked again. The device compiles many ahead, and each is tried when it is loaded. */
+ * timed, and checked again. The device compiles many ahead, and each is tried when it is loaded.
+ * One whose failure may be the doing of the others that are loaded is tried again at the end,
+ * alone.
+ */
 #include <ctype.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "evaluate.h"
 
 #define COMPILER_DEADLINE UST_SECONDS(120)
 
-/* Enough for the compilers to work through a hang. Each holds a descriptor. */
-enum { MOST_UNDER_WAY = 128 };
+#define PATIENCE UST_MS(100) /* of a wait, for the progress line and for SIGINT */
+
+enum { MOST_UNDER_WAY = 128 }; /* enough for the compilers to work through a hang */
+enum { OWN_DESCRIPTORS = 48, DESCRIPTORS_EACH = 3 };
+
+static volatile sig_atomic_t is_interrupted;
 
 /* A candidate that is under way. */
 struct docket {
@@ -28,12 +37,17 @@ struct judge {
     struct court *court;
     struct docket dockets[MOST_UNDER_WAY]; /* a lookup's tag is its index */
     size_t counts[VERDICTS], under_way;
+    char *stand_ins; /* the option for their folder; NULL on `host` */
+    bool tries_alone;
 };
 
 static void conclude(struct judge *judge, struct docket *docket, struct finding finding) {
-    free(docket->candidate->finding.detail);
-    docket->candidate->finding = finding;
-    judge->counts[finding.verdict]++;
+    struct candidate *candidate = docket->candidate;
+    free(candidate->finding.detail);
+    free(candidate->finding.file);
+    candidate->finding = finding;
+    candidate->state = finding.is_in_doubt && !judge->tries_alone ? TO_BE_TRIED_ALONE : JUDGED;
+    judge->counts[finding.verdict] += candidate->state == JUDGED;
     judge->under_way--;
     free(docket->text);
     free(docket->amendments);
@@ -54,9 +68,10 @@ static void compile(struct judge *judge, struct docket *docket) {
         if (!isalnum((unsigned char)*at) && !strchr(".-+ ", *at))
             *at = '_';
     char *include = text_of("-I%.*s", (int)(candidate->name - candidate->path), candidate->path);
-    const char *options[MOST_OPTIONS + 2] = {include};
+    const char *options[MOST_OPTIONS + 3] = {include};
     memcpy((void *)(options + 1), (const void *)launch->options,
            launch->option_count * sizeof *options);
+    options[1 + launch->option_count] = judge->stand_ins;
     const char *instances[] = {strchr(launch->kernel, '<') ? launch->kernel : NULL, NULL};
     ust_status status = ust_module_compile(
         judge->device,
@@ -99,10 +114,10 @@ static struct finding try_loaded(const struct judge *judge, struct docket *docke
         ust_kernel_info info = {.struct_size = sizeof info};
         candidate->guarded =
             !ust_kernel_query(judge->device, entrant->kernel, &info) && info.guarded;
-        if (!candidate->guarded)
-            candidate->finding.detail = text_of("not guarded: %s", info.why_not);
-        /* What it allocates and does not free is lost to every later kernel. */
-        entrant->may_damage = !candidate->guarded || strstr(docket->text, "malloc");
+        free(candidate->finding.detail);
+        candidate->finding.detail =
+            candidate->guarded ? NULL : text_of("not guarded: %s", info.why_not);
+        entrant->may_damage = !candidate->guarded; /* as is any that allocates on a card */
     }
     struct finding finding = court_try(judge->court, entrant);
     if (finding.verdict && entrant->is_timed) {
@@ -113,10 +128,13 @@ static struct finding try_loaded(const struct judge *judge, struct docket *docke
     return finding;
 }
 
-/* Waits for the next lookup to end, and takes that candidate one step further. */
+/* If a lookup ends soon, takes that candidate one step further. */
 static void advance(struct judge *judge) {
     const ust_message *message = NULL;
-    must(ust_inbox_receive(judge->lookups, UST_FOREVER, &message));
+    ust_status status = ust_inbox_receive(judge->lookups, PATIENCE, &message);
+    if (status == UST_E_TIMEOUT)
+        return;
+    must(status);
     const ust_completion *lookup = message->data;
     struct docket *docket = &judge->dockets[message->tag];
     quit_if_device_fails(lookup->status, lookup->detail);
@@ -125,6 +143,7 @@ static void advance(struct judge *judge) {
         finding.verdict = FAULT; /* on `host`, loading runs its constructors */
     else if (lookup->status == UST_E_DEADLINE)
         finding.verdict = TIMEOUT;
+    finding.is_in_doubt = finding.verdict == FAULT || lookup->status == UST_E_DEVICE_MEMORY;
     if (lookup->status)
         finding.detail = text_of("%s", lookup->detail);
     else
@@ -142,42 +161,81 @@ static void advance(struct judge *judge) {
     conclude(judge, docket, finding);
 }
 
-static _Noreturn void refuse_reference(ust_device *device, const struct candidate *reference) {
-    ust_device_info info = {.struct_size = sizeof info};
+static _Noreturn void refuse_reference(const struct candidate *reference, bool is_on_host) {
     const struct finding *finding = &reference->finding;
     const char *hint = "";
-    must(ust_device_query(device, &info));
     if (finding->verdict == WRONG)
         hint = "; so two runs of it differ: it must set all of each `out` without reading it, and "
                "repeat itself within the tolerance";
-    else if (finding->verdict == DOES_NOT_COMPILE && info.backend == UST_BACKEND_HOST)
+    else if (finding->verdict == DOES_NOT_COMPILE && is_on_host)
         hint = "; on the host backend a kernel is C, with understudy/host_kernel.h";
     quit(EXIT_BAD_INPUT, "the reference '%s' has the verdict '%s': %s%s", reference->path,
          verdict_names[finding->verdict], gist_of(finding->detail, (char[GIST_SIZE]){0}), hint);
 }
 
-void judge_all(ust_system *system, ust_device *device, const struct description *description,
+static void interrupt(int number) {
+    (void)number;
+    is_interrupted = true;
+}
+
+/* A second one ends the program at once. */
+static void hear_interrupt(void) {
+    struct sigaction action;
+    if (!sigaction(SIGINT, NULL, &action) && action.sa_handler != SIG_IGN)
+        sigaction(SIGINT,
+                  &(struct sigaction){.sa_handler = interrupt,
+                                      .sa_flags = (int)(SA_RESETHAND | SA_RESTART)},
+                  NULL);
+}
+
+static size_t most_under_way(void) {
+    long room = (sysconf(_SC_OPEN_MAX) - OWN_DESCRIPTORS) / DESCRIPTORS_EACH;
+    return room < 1 ? 1 : room < MOST_UNDER_WAY ? (size_t)room : MOST_UNDER_WAY;
+}
+
+static void go_through(struct judge *judge, struct candidates candidates, bool alone) {
+    size_t most = alone ? 1 : most_under_way();
+    judge->tries_alone = alone;
+    for (size_t next = 0; (next < candidates.count || judge->under_way) && !is_interrupted;) {
+        show_progress(judge->counts, candidates.count);
+        if (next == candidates.count || judge->under_way == most) {
+            advance(judge);
+        } else if (candidates.all[next++].state != JUDGED) {
+            if (alone)
+                court_renew(judge->court);
+            begin(judge, &candidates.all[next - 1]);
+        }
+    }
+}
+
+bool judge_all(ust_system *system, ust_device *device, const struct description *description,
                struct candidate *reference, struct candidates candidates) {
-    struct judge *judge = memset(reallocate(NULL, sizeof *judge), 0, sizeof *judge);
+    struct judge *judge = reallocate(NULL, sizeof *judge);
+    *judge = (struct judge){.description = description, .device = device, .tries_alone = true};
+    ust_device_info info = {.struct_size = sizeof info};
+    must(ust_device_query(device, &info));
     must(ust_inbox_open(system, &judge->lookups));
-    judge->description = description;
-    judge->device = device;
+    char *stand_ins = path_beside("stand_ins");
+    judge->stand_ins = info.backend == UST_BACKEND_HOST ? NULL : text_of("-I%s", stand_ins);
+    free(stand_ins);
     begin(judge, reference);
     judge->court = court_open(system, device, description);
     while (judge->under_way)
         advance(judge);
     if (reference->finding.verdict)
-        refuse_reference(device, reference);
+        refuse_reference(reference, info.backend == UST_BACKEND_HOST);
     judge->counts[RIGHT] = 0;
-    for (size_t next = 0; next < candidates.count || judge->under_way;) {
-        show_progress(judge->counts, candidates.count);
-        if (next < candidates.count && judge->under_way < MOST_UNDER_WAY)
-            begin(judge, &candidates.all[next++]);
-        else
-            advance(judge);
-    }
+    hear_interrupt();
+    go_through(judge, candidates, false);
+    go_through(judge, candidates, true);
     clear_progress();
+    for (size_t i = 0; i < MOST_UNDER_WAY; i++) {
+        free(judge->dockets[i].text);
+        free(judge->dockets[i].amendments);
+    }
     court_close(judge->court);
     ust_inbox_close(judge->lookups);
+    free(judge->stand_ins);
     free(judge);
+    return !is_interrupted;
 }

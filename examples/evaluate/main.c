@@ -2,8 +2,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
-#include <limits.h>
 #include <locale.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -33,18 +33,9 @@ static _Noreturn void help(void) {
         "  kernel scale\n  grid   4\n  block  256\n  in     x  float  1024\n"
         "  out    y  float  1024\n  value  n  int    1024\n\n"
         "Exit status: 0 if every candidate has a verdict, 1 if the run failed, 2 for bad usage or\n"
-        "input, such as a reference that does not run.");
+        "input, such as a reference that does not run. After Ctrl-C it prints the verdicts so "
+        "far.");
     exit(EXIT_SUCCESS);
-}
-
-static void find_built_in(char **paths) {
-    static const char *const names[PATHS] = {"", "/reference.cu", "/launch.txt"};
-    char program[PATH_MAX];
-    if (!realpath("/proc/self/exe", program))
-        quit(EXIT_FAILURE, "cannot find this program's folder: %s", strerror(errno));
-    *strrchr(program, '/') = '\0';
-    for (size_t i = 0; i < PATHS; i++)
-        paths[i] = text_of("%s/built_in%s", program, names[i]);
 }
 
 static struct options parse_options(int argc, char **argv) {
@@ -53,6 +44,8 @@ static struct options parse_options(int argc, char **argv) {
                                           {"json", no_argument, NULL, JSON},
                                           {"help", no_argument, NULL, HELP},
                                           {0}};
+    static const char *const built_in[PATHS] = {"built_in", "built_in/reference.cu",
+                                                "built_in/launch.txt"};
     struct options options = {0};
     for (int flag; (flag = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
         if (flag == DEVICE)
@@ -65,20 +58,28 @@ static struct options parse_options(int argc, char **argv) {
             refuse_option(flag, argv);
     }
     options.is_built_in = optind == argc;
-    if (options.is_built_in)
-        find_built_in(options.paths);
-    else if (argc - optind != PATHS)
+    if (!options.is_built_in && argc - optind != PATHS)
         quit(EXIT_BAD_INPUT, "give a folder, a reference and a description, or none; see --help");
-    for (int i = 0; i < PATHS && !options.is_built_in; i++)
-        options.paths[i] = text_of("%s", argv[optind + i]);
+    for (int i = 0; i < PATHS; i++)
+        options.paths[i] =
+            options.is_built_in ? path_beside(built_in[i]) : text_of("%s", argv[optind + i]);
     return options;
 }
 
-/* What kernels print goes to this program's standard output, so that must lead nowhere. */
+/* Kernels get the standard streams that this program has when it opens the device. Returns a
+ * descriptor of what `fd` was. */
+static int silence(int fd) {
+    int own = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), nowhere = open("/dev/null", O_RDWR);
+    if (nowhere < 0 || dup2(nowhere, fd) < 0)
+        quit(EXIT_FAILURE, "cannot open /dev/null: %s", strerror(errno));
+    if (nowhere != fd)
+        close(nowhere);
+    return own;
+}
+
 static FILE *take_output(void) {
-    int own = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    FILE *output = own < 0 ? NULL : fdopen(own, "w");
-    if (!output || !freopen("/dev/null", "w", stdout))
+    FILE *output = fdopen(silence(STDOUT_FILENO), "w");
+    if (!output)
         quit(EXIT_FAILURE, "cannot write the output: %s", strerror(errno));
     return output;
 }
@@ -87,9 +88,14 @@ static FILE *take_output(void) {
 static ust_device *open_device(ust_system *system, ust_backend backend) {
     char why[512];
     ust_device *device = NULL;
+    int errors = silence(STDERR_FILENO);
     ust_status status = ust_device_open(
         system, UST_DEVICE(.backend = backend, .standbys = UST_NONE, .max_restarts = MOST_RESTARTS),
         &device, why, sizeof why);
+    if (errors >= 0) {
+        dup2(errors, STDERR_FILENO);
+        close(errors);
+    }
     if (status)
         quit(status == UST_E_NO_DEVICE ? EXIT_BAD_INPUT : EXIT_FAILURE, "%s", why);
     ust_device_info info = {.struct_size = sizeof info};
@@ -119,10 +125,15 @@ int main(int argc, char **argv) {
 
     ust_system *system = NULL;
     must(ust_system_create(UST_SYSTEM(.threads = 1, .log_level = UST_LOG_ERROR), &system));
-    judge_all(system, open_device(system, options.backend), &description, &reference, candidates);
+    ust_device *device = open_device(system, options.backend);
+    bool is_whole = judge_all(system, device, &description, &reference, candidates);
     report(output, options.as_json, &reference, candidates);
     if (ferror(output) || fclose(output))
         quit(EXIT_FAILURE, "cannot write the output: %s", strerror(errno));
+    if (!is_whole) {
+        remark("interrupted: the candidates that are not listed have no verdict");
+        raise(SIGINT); /* so that a shell's loop ends too */
+    }
     ust_system_destroy(system);
 
     bool passed = true;

@@ -2,9 +2,14 @@ evaluate = executable('evaluate', 'data.c', 'description.c', 'folder.c', 'judge.
   'report.c', 'trial.c',
   c_args: strict, dependencies: [example_deps, example_common, cc.find_library('m')])
 subdir('built_in')
-alias_target('example-evaluate', evaluate, worker)
+subdir('stand_ins')
+for_cards = [stand_ins, import('fs').copyfile('sweep.cu')]
+alias_target('example-evaluate', evaluate, worker, for_cards)
 
 if not get_option('tests').disabled()
-  test('example-evaluate', find_program('python3'), args: [files('test_evaluate.py'), evaluate],
-    depends: worker, suite: 'examples', timeout: 300)
+  # It has one thread, so the test that replaces workers is all that could show a race.
+  only = get_option('b_sanitize') == 'thread' ? ['-k', 'no_candidate_changes'] : []
+  test('example-evaluate', find_program('python3'),
+    args: [files('test_evaluate.py'), evaluate, only],
+    depends: [worker, for_cards], suite: 'examples', timeout: 300)
 endif

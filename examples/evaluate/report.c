@@ -111,6 +111,8 @@ static bool is_ranked(const struct candidate *candidate) {
 
 static int by_rank(const void *one, const void *other) {
     const struct candidate *a = one, *b = other;
+    if (a->state != b->state)
+        return (int)b->state - (int)a->state;
     if (a->finding.verdict != b->finding.verdict)
         return (int)a->finding.verdict - (int)b->finding.verdict;
     if (is_ranked(a) != is_ranked(b))
@@ -174,6 +176,8 @@ static void print_table(FILE *output, const struct candidate *reference,
 void report(FILE *output, bool as_json, const struct candidate *reference,
             struct candidates candidates) {
     qsort(candidates.all, candidates.count, sizeof *candidates.all, by_rank);
+    while (candidates.count && candidates.all[candidates.count - 1].state != JUDGED)
+        candidates.count--;
     if (!as_json)
         print_table(output, reference, candidates);
     for (size_t i = 0; as_json && i < candidates.count; i++)

@@ -1,8 +1,9 @@
-"""Runs the evaluator as its user would. usage: test_evaluate.py PROGRAM"""
+"""Runs the evaluator as its user would. usage: test_evaluate.py PROGRAM [OPTION...]"""
 
 import json
 import os
 import pty
+import signal
 import struct
 import subprocess
 import sys
@@ -49,14 +50,18 @@ class Evaluate(unittest.TestCase):
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
 
-    def run_on(self, files, description=DESCRIPTION, reference=None, **options):
+    def write(self, files, description=DESCRIPTION, reference=None):
         files = {"reference.c": reference or kernel(RIGHT), "launch.txt": description, **files}
         for name, text in files.items():
             (self.folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+
+    def run_on(self, files, description=DESCRIPTION, reference=None, **options):
+        self.write(files, description, reference)
         return run("--json", ".", "reference.c", "launch.txt", cwd=self.folder, **options)
 
     def rows_of(self, ran):
         self.assertEqual(ran.returncode, 0, ran.stderr)
+        self.assertNotIn("noise", ran.stderr)
         return {row["name"]: row for row in map(json.loads, ran.stdout.splitlines())}
 
     def check(self, cases, *arguments, **options):
@@ -88,18 +93,93 @@ class Evaluate(unittest.TestCase):
         self.assertIn("fault-writes-input.cu:9", ran.stdout)
         self.assertIn("2 right, 1 wrong, 1 does not compile, 2 fault, 1 timeout.", ran.stdout)
 
-    def test_the_built_in_set_gets_its_verdicts_on_a_card(self):
+    def test_a_card_gives_each_candidate_its_own_verdict(self):
         ran = run("--json", device="cuda")
         if ran.returncode == 2 and "reference" not in ran.stderr:
             self.skipTest(ran.stderr.strip())
         self.assertEqual(self.rows_of(ran)["fault-writes-input.cu"]["line"], 9)
 
+        def source(body, head=""):
+            start = "__global__ void twice(float *x, float *y, int n) { int i = threadIdx.x;"
+            return f"{head}\n{start}\n{body}\n}}"
+
+        # Three launches take over half of the card's heap.
+        leak = source(
+            "if (!i) kept = new char[3 << 19]; __syncthreads(); if (kept) y[i] = 2 * x[i];",
+            "__device__ char *kept;",
+        )
+        shared = "__shared__ volatile float s[8]; {} y[i] = s[i];".format
+        hungry = source(
+            """float s[40]; EACH s[k] = x[k % 8];
+            for (int j = 8; j < n; j++) { EACH s[k] = s[k] * s[(k + 1) % 40] + x[(int)y[j] * k]; }
+            if (n > 8) { EACH y[k + i] = s[k]; } else if (i < n) y[i] = 2 * x[i];""",
+            '#define EACH _Pragma("unroll") for (int k = 0; k < 40; k++)\n// evaluate: block 1024',
+        )
+        huge = source("y[i] = vast[i];", "__device__ char vast[1ull << 39];")
+        plain = source("y[i] = fminf(2 * x[(uint8_t)i], FLT_MAX);", "#include <cfloat>")
+        rows = self.check(
+            {
+                "leak-1.c": (leak, "right", "not guarded"),
+                "leak-2.c": (leak, "right", "not guarded"),
+                "leftover.c": (source(shared("")), "wrong", "y[0] is nan"),
+                "hungry.c": (hungry, "right", ""),
+                "huge.c": (huge, "does not compile", ""),
+                "plain.c": (plain, "right", ""),
+                "past.c": (source("y[i + 1] = 0;"), "fault", "offset 32 of args[1]"),
+            },
+            DESCRIPTION,
+            source(shared("s[i] = 2 * x[i];")),
+            device="cuda",
+        )
+        self.assertTrue(rows["hungry.c"]["guarded"])
+
+    def test_the_sweep_and_the_stand_ins_suit_nvrtc(self):
+        beside = Path(PROGRAM).parent
+        text = (beside / "sweep.cu").read_text()
+        text += "#include <cuda.h>\n#include <cmath>\n#include <stdint.h>\n"
+        text += "__global__ void k(float *p, int64_t n) { *p = n < INT_MAX ? FLT_MAX : -INFINITY; }"
+        self.write({"both.cu": text})
+        worker = [beside.parents[1] / "understudy-worker", "--compile", "cuda", "90", "both.cu"]
+        ran = subprocess.run(
+            ["sh", "-c", 'exec "$@" <both.cu 3>image', "sh", *worker, f"-I{beside}/stand_ins"],
+            cwd=self.folder,
+            capture_output=True,
+            check=True,
+            text=True,
+        )
+        image = (self.folder / "image").read_bytes()
+        if not image and (not ran.stderr or "is not installed" in ran.stderr):
+            self.skipTest("there is no NVRTC, or no cuda backend")
+        self.assertEqual((image[:4], ran.stderr), (b"\x7fELF", ""))
+
+    def test_ctrl_c_gives_the_verdicts_so_far(self):
+        os.mkfifo(self.folder / "never.h")
+        self.write({"a.c": "\0", "b.c": '#include "never.h"'})
+        terminal, its_end = pty.openpty()
+        with (
+            open(terminal, "rb", buffering=0) as screen,
+            subprocess.Popen(
+                [PROGRAM, "--device", "host", "--json", ".", "reference.c", "launch.txt"],
+                cwd=self.folder,
+                stdout=subprocess.PIPE,
+                stderr=its_end,
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            ) as running,
+        ):
+            os.close(its_end)
+            progress = b""
+            while b"1 of 2" not in progress:
+                progress += screen.read(4096)
+            running.send_signal(signal.SIGINT)
+            self.assertEqual(json.loads(running.stdout.read())["name"], "a.c")
+        self.assertEqual(running.returncode, -signal.SIGINT)
+
     def test_what_generators_produce_gets_one_verdict_each(self):
         odd = os.fsdecode(b'-a "b"\\\n\xff \xc3\xa9\xf0\x9f\x98\x80.C')
-        noisy = "\ufeff" + kernel('puts("{"); ' + RIGHT, "#include <stdio.h>\n")
+        noisy = "\ufeff" + kernel('puts("{"); perror("noise");' + RIGHT, "#include <stdio.h>\n")
         slow = kernel(
             "usleep(20000); " + RIGHT,
-            "#include <unistd.h>\n// evaluate: kernel my::twice<2>\n",
+            "#include <unistd.h>\n// evaluate: kernel my::twice<2>\n" + UNGUARDABLE,
             name="my_twice_2",
         )
         (self.folder / "folder.c").mkdir()
@@ -107,7 +187,7 @@ class Evaluate(unittest.TestCase):
         rows = self.check(
             {
                 odd: (noisy.replace("\n", "\r\n"), "right", ""),
-                "slow.c": (slow, "right", ""),
+                "slow.c": (slow, "right", "not guarded"),
                 "empty.c": ("", "does not compile", "no kernel of this name"),
                 "wide.c": (kernel(RIGHT, last="long"), "does not compile", "8"),
                 "utf16.c": (kernel(RIGHT).encode("utf-16"), "does not compile", "UTF-8"),
@@ -123,11 +203,11 @@ class Evaluate(unittest.TestCase):
     def test_no_candidate_changes_the_verdict_or_the_inputs_of_another(self):
         unguarded = "\n#ifndef UST_HOST_GUARDABLE\n{}\n#endif\n".format
         library = "#include <stdlib.h>\n#include <unistd.h>\n"
-        # Each spoils the worker for the other, whichever runs first.
-        spoiler = kernel(
-            'if (getenv("THEIRS")) return; setenv("MINE", "", 1);' + RIGHT, library + UNGUARDABLE
-        )
+        # Guards see no harm in these, whichever runs first.
+        spoiler = kernel('if (getenv("THEIRS")) return; setenv("MINE", "", 1);' + RIGHT, library)
         other = spoiler.replace("THEIRS", "@").replace("MINE", "THEIRS").replace("@", "MINE")
+        helped = kernel('if (getenv("HELP"))' + RIGHT, library)
+        crash = "__attribute__((constructor)) static void crash(void) { abort(); }\n"
         rows = self.check(
             {
                 "input.c": (kernel("x[1] = 9;", UNGUARDABLE), "fault", "SIGSEGV"),
@@ -135,12 +215,15 @@ class Evaluate(unittest.TestCase):
                 "plain.c": (kernel(RIGHT + unguarded("x[0] = 1;")), "fault", "when it was timed"),
                 "once.c": (kernel("static int ran; if (!ran++)" + RIGHT), "wrong", "timed"),
                 "exits.c": (kernel("_exit(0);", library), "fault", ""),
-                "spoils-1.c": (spoiler, "right", "not guarded"),
-                "spoils-2.c": (other, "right", "not guarded"),
-                "innocent.c": (kernel(RIGHT), "right", ""),
-            }
+                "loading.c": (kernel(RIGHT, library + crash), "fault", "SIGABRT"),
+                "spoils-1.c": (spoiler, "right", ""),
+                "spoils-2.c": (other, "right", ""),
+                "helped.c": (helped, "wrong", "y[0] is nan"),
+            },
+            DESCRIPTION,
+            kernel('setenv("HELP", "", 1);' + RIGHT, library),
         )
-        self.assertEqual((rows["innocent.c"]["guarded"], rows["input.c"]["guarded"]), (True, False))
+        self.assertEqual((rows["helped.c"]["guarded"], rows["input.c"]["guarded"]), (True, False))
 
     def test_each_type_is_filled_and_compared_as_described(self):
         (self.folder / "my data.bin").write_bytes(struct.pack("<2d", 1.5, float("nan")))

@@ -2,8 +2,10 @@
  *
  * The inputs are sealed, so no kernel can change them. The outputs lie in one work buffer, which is
  * set from sealed memory before each launch. The right answers are in this process's own memory.
- * That leaves the context itself: a failure counts only in one that no other kernel can have
- * damaged, and is otherwise tried again in a new one. */
+ * That leaves the context itself. On `host` any kernel can change its process through a library,
+ * and a new one is cheap, so each trial has its own. On a card, shared memory is filled before each
+ * trial. A failure there counts only in a context that no other kernel can have damaged, and is
+ * otherwise tried again in a new one. */
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +18,8 @@ enum { GAP = 4096 /* around each argument */, MOST_ATTEMPTS = 4 };
  * in each real type. No element that is left unwritten can be right in both. */
 static const unsigned char fills[] = {0xff, 0x55};
 
+enum { SWEEP_BLOCKS = 1024 /* several for each multiprocessor */, SWEEP_THREADS = 256 };
+
 struct court {
     const struct description *description;
     ust_device *device;
@@ -27,6 +31,10 @@ struct court {
     ust_buffer sealed; /* the inputs, and then `work` as it is to begin with each fill */
     ust_buffer work, download;
     unsigned char *downloaded, *wanted;
+    bool is_on_host;
+    ust_module sweep_module;
+    ust_kernel sweep;
+    uint32_t sweep_bytes;         /* 0 until it is found */
     bool is_used, may_be_damaged; /* the context */
 };
 
@@ -40,8 +48,8 @@ struct setback {
 };
 
 void quit_if_device_fails(ust_status status, const char *detail) {
-    if (status != UST_E_DEVICE_FAILED && status != UST_E_DEVICE_MEMORY &&
-        status != UST_E_NO_MEMORY && status != UST_E_OS && status != UST_E_NO_WORKER)
+    if (status != UST_E_DEVICE_FAILED && status != UST_E_NO_MEMORY && status != UST_E_OS &&
+        status != UST_E_NO_WORKER)
         return;
     clear_progress();
     quit(EXIT_FAILURE, "%s", detail);
@@ -61,9 +69,11 @@ static const ust_message *receive(const struct court *court) {
 
 static void await_done(const struct court *court, ust_status status) {
     const ust_completion *result = status ? NULL : receive(court)->data;
-    if (status || result->status)
-        quit(EXIT_FAILURE, "cannot set up the arguments: %s",
-             status ? ust_explain(status) : result->detail);
+    if (!status && !result->status)
+        return;
+    clear_progress();
+    quit(EXIT_FAILURE, "cannot set up the launches: %s",
+         status ? ust_explain(status) : result->detail);
 }
 
 static ust_buffer allocate(const struct court *court, ust_memory memory, size_t size) {
@@ -110,10 +120,26 @@ static void fill(struct court *court, unsigned char *bytes) {
     }
 }
 
+static void compile_sweep(struct court *court) {
+    char problem[PROBLEM_SIZE], *path = path_beside("sweep.cu");
+    char *text = text_read(path, UST_MAX_SOURCE, problem);
+    if (!text)
+        quit(EXIT_FAILURE, "%s: %s", path, problem);
+    must(ust_module_compile(court->device, UST_SOURCE(.text = text, .name = "sweep.cu"),
+                            UST_NOWHERE, &court->sweep_module));
+    free(text);
+    free(path);
+}
+
 struct court *court_open(ust_system *system, ust_device *device,
                          const struct description *description) {
     struct court *court = reallocate(NULL, sizeof *court);
     *court = (struct court){.description = description, .device = device};
+    ust_device_info info = {.struct_size = sizeof info};
+    must(ust_device_query(device, &info));
+    court->is_on_host = info.backend == UST_BACKEND_HOST;
+    if (!court->is_on_host)
+        compile_sweep(court);
     must(ust_inbox_open(system, &court->inbox));
     must(ust_stream_create(device, &court->stream));
     lay_out(court);
@@ -148,6 +174,25 @@ static void renew_work(struct court *court) {
 }
 
 /* ---- An attempt ---- */
+
+static void find_sweep(struct court *court) {
+    ust_kernel_info info = {.struct_size = sizeof info};
+    await_done(court, ust_kernel_find(court->device, court->sweep_module, "sweep",
+                                      address_of(court, 0), &court->sweep));
+    must(ust_kernel_query(court->device, court->sweep, &info));
+    court->sweep_bytes = info.max_shared_bytes;
+}
+
+/* It fails only with its context, which the jobs behind it then report. */
+static void sweep(const struct court *court, bool is_timed) {
+    uint32_t word = fills[is_timed] * 0x01010101U, count = court->sweep_bytes / sizeof word;
+    must(ust_submit(
+        court->device, court->stream,
+        UST_JOB(UST_STEPS(UST_LAUNCH(.kernel = court->sweep, .grid = {SWEEP_BLOCKS},
+                                     .block = {SWEEP_THREADS}, .shared_bytes = court->sweep_bytes,
+                                     UST_ARGS(UST_VALUE(word), UST_VALUE(count))))),
+        UST_NOWHERE));
+}
 
 /* Each run is two jobs, of which the odd one is the launch. The last job is the download. */
 static ust_status submit(const struct court *court, const struct entrant *entrant, uint64_t job,
@@ -188,8 +233,8 @@ static void note(struct setback *setback, struct finding *finding, uint64_t job,
     quit_if_device_fails(status, result->detail);
     if (setback->status && setback->job < job)
         return;
-    bool is_refused =
-        status == UST_E_BAD_ARGUMENTS || status == UST_E_BAD_SHAPE || status == UST_E_DRIVER;
+    bool is_refused = status == UST_E_BAD_ARGUMENTS || status == UST_E_BAD_SHAPE ||
+                      status == UST_E_DRIVER || status == UST_E_DEVICE_MEMORY;
     *setback = (struct setback){
         job, status, job % 2 && (is_refused || result->fault || result->blame == UST_BLAME_GUILTY),
         !is_refused && !result->fault, result->fault && result->fault->kind == UST_FAULT_OTHER};
@@ -210,6 +255,8 @@ static struct setback run(const struct court *court, const struct entrant *entra
     uint64_t jobs = 2 * (uint64_t)(entrant->is_timed ? court->description->runs : 1) + 1, sent = 0;
     struct setback setback = {0};
     ust_status status = UST_OK;
+    if (!court->is_on_host)
+        sweep(court, entrant->is_timed);
     while (sent < jobs && !(status = submit(court, entrant, sent, sent == jobs - 1)))
         sent++;
     if (status)
@@ -268,8 +315,23 @@ static void replace_context(const struct court *court) {
         ust_inbox_receive(court->inbox, UST_MS(1), &none);
 }
 
+void court_renew(struct court *court) {
+    if (court->is_used)
+        replace_context(court);
+    court->is_used = court->may_be_damaged = false;
+    must(ust_buffer_free(court->device, court->work));
+    court->work = allocate(court, UST_MEMORY_DEVICE, court->work_size);
+}
+
 struct finding court_try(struct court *court, const struct entrant *entrant) {
+    if (!court->is_on_host && !court->sweep_bytes)
+        find_sweep(court);
     for (int attempt = 1;; attempt++) {
+        if (court->is_on_host && court->is_used) {
+            replace_context(court);
+            court->is_used = court->may_be_damaged = false;
+            renew_work(court);
+        }
         struct finding finding = {0};
         struct setback setback = run(court, entrant, &finding);
         if (!setback.status)
@@ -288,6 +350,7 @@ struct finding court_try(struct court *court, const struct entrant *entrant) {
         if (!finding.verdict && !court->wanted)
             court->wanted =
                 memcpy(reallocate(NULL, court->work_size), court->downloaded, court->work_size);
+        finding.is_in_doubt = !is_sure || setback.status == UST_E_DEVICE_MEMORY;
         if ((is_sure && !setback.lacks_place) || attempt == MOST_ATTEMPTS)
             return finding;
         free(finding.detail);

@@ -12,9 +12,10 @@
 #include <assert.h>
 #include <time.h>
 #include <understudy/host_kernel.h>
+#include <unistd.h>
 
 #define ROW_SUMS static void one_thread(PARAMETERS, int THREAD)
-#define SECONDS time(NULL)
+#define SECONDS (usleep(1000), time(NULL))
 
 ROW_SUMS;
 
