@@ -184,7 +184,9 @@ static void find_sweep(struct court *court) {
 }
 
 /* It fails only with its context, which the jobs behind it then report. */
-static void sweep(const struct court *court, bool is_timed) {
+static void sweep(struct court *court, bool is_timed) {
+    if (!court->sweep_bytes)
+        find_sweep(court);
     uint32_t word = fills[is_timed] * 0x01010101U, count = court->sweep_bytes / sizeof word;
     must(ust_submit(
         court->device, court->stream,
@@ -255,8 +257,6 @@ static struct setback run(const struct court *court, const struct entrant *entra
     uint64_t jobs = 2 * (uint64_t)(entrant->is_timed ? court->description->runs : 1) + 1, sent = 0;
     struct setback setback = {0};
     ust_status status = UST_OK;
-    if (!court->is_on_host)
-        sweep(court, entrant->is_timed);
     while (sent < jobs && !(status = submit(court, entrant, sent, sent == jobs - 1)))
         sent++;
     if (status)
@@ -323,15 +323,19 @@ void court_renew(struct court *court) {
     court->work = allocate(court, UST_MEMORY_DEVICE, court->work_size);
 }
 
+static void clear_traces(struct court *court, bool is_timed) {
+    if (!court->is_on_host) {
+        sweep(court, is_timed);
+    } else if (court->is_used) {
+        replace_context(court);
+        court->is_used = court->may_be_damaged = false;
+        renew_work(court);
+    }
+}
+
 struct finding court_try(struct court *court, const struct entrant *entrant) {
-    if (!court->is_on_host && !court->sweep_bytes)
-        find_sweep(court);
     for (int attempt = 1;; attempt++) {
-        if (court->is_on_host && court->is_used) {
-            replace_context(court);
-            court->is_used = court->may_be_damaged = false;
-            renew_work(court);
-        }
+        clear_traces(court, entrant->is_timed);
         struct finding finding = {0};
         struct setback setback = run(court, entrant, &finding);
         if (!setback.status)

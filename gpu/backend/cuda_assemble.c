@@ -57,7 +57,7 @@ static void read_blocks(const struct ptx_image *image, char *log, uint32_t *bloc
 }
 
 struct assembler {
-    char *ptxas;
+    const char *ptxas;
     const struct compilation *compilation;
     const struct ptx_image *image;
 };
@@ -72,8 +72,8 @@ static struct bytes assemble(const struct assembler *assembler, const char *text
         snprintf(paths[i], sizeof paths[i], "/proc/self/fd/%d", fds[i] = memfd_create("ptxas", 0));
     choose_architecture(text, assembler->compilation->capability, architecture);
     char *last = find_register_limit(assembler->compilation, limit) ? limit : NULL;
-    char *arguments[] = {assembler->ptxas, "-v",         architecture, "-o",
-                         paths[OUTPUT],    paths[INPUT], last,         NULL};
+    char *arguments[] = {"ptxas",       "-v",         architecture, "-o",
+                         paths[OUTPUT], paths[INPUT], last,         NULL};
     posix_spawn_file_actions_t actions;
     pid_t pid = 0;
     int status = 0;
@@ -119,7 +119,7 @@ static void fit(const struct assembler *assembler, char *text, uint32_t *blocks,
     free(fitted);
 }
 
-struct assembly cuda_assemble(char *ptxas, struct ptx_image *image, const char *original,
+struct assembly cuda_assemble(const char *ptxas, struct ptx_image *image, const char *original,
                               const struct compilation *compilation) {
     struct assembler assembler = {ptxas, compilation, image};
     struct assembly made = {0};

@@ -46,7 +46,7 @@ struct assembly {
     struct bytes guarded, original;
 };
 /* Limits the registers in `image` where guards cost a kernel a block size. */
-struct assembly cuda_assemble(char *ptxas, struct ptx_image *image, const char *original,
+struct assembly cuda_assemble(const char *ptxas, struct ptx_image *image, const char *original,
                               const struct compilation *compilation);
 /* Loads that appendix of `image`, or else the text. */
 int cuda_load_assembled(const struct driver *cu, struct bytes image, enum appendix kind,
