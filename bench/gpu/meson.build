@@ -44,7 +44,7 @@ if have_cuda
     dependencies: [bench_dependencies, dl, cuda_headers])
 endif
 bench_sources += files('evaluate.c')
-rig_targets += evaluate
+rig_targets += [evaluate, evaluate_parts]
 if have_cuda and cc.has_header('nvrtc.h', dependencies: cuda_headers)
   rig_targets += executable('raw-candidate', 'raw_candidate.c', c_args: strict,
     link_args: ['-L' + toolkit / 'lib64', '-lnvrtc',
