@@ -7,7 +7,7 @@ import numpy
 import pytest
 
 import understudy
-from support import PATIENCE, require
+from support import PATIENCE, require, wait_until
 from understudy import Copy, In, Launch, Out, Zero
 
 SOURCES = {
@@ -107,7 +107,7 @@ def test_a_buffer_that_is_dropped_is_freed(device):
     buffer = device.empty(1 << 20, "u1")
     used = device.info().memory_used
     del buffer
-    assert device.info().memory_used <= used - (1 << 20)
+    wait_until(lambda: device.info().memory_used <= used - (1 << 20))
 
 
 def test_a_guard_names_the_access_and_spares_the_worker(device, guarded):

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import operator
 import os
 import signal
 import subprocess
@@ -254,7 +255,7 @@ def test_close_waits_for_calls_and_then_frees_everything(subject):
         own.echo(1)
     own.close()
     del own, futures
-    wait_until(lambda: resources() <= before)
+    wait_until(lambda: all(map(operator.le, resources(), before)))
 
 
 def test_an_exception_in_a_with_block_fails_the_unfinished_calls(gate):

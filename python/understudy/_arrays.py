@@ -56,11 +56,25 @@ def _dense_strides(tensor: Any) -> tuple[int, ...]:
     return tuple(strides)
 
 
+def _fill_from_tensor(memory: Any, tensor: Any) -> None:
+    """Where the bytes will do as they are, PyTorch's own copy would wake all of its threads."""
+    if (
+        len(memory)
+        and tensor.is_cpu
+        and tensor.is_contiguous()
+        and not (tensor.is_conj() or tensor.is_neg())
+    ):
+        flat = tensor.as_strided((tensor.numel(),), (1,))
+        _native.copy(memory, flat.view(sys.modules["torch"].uint8).numpy())
+    else:
+        view_tensor(memory, tensor.dtype, tensor.shape, _dense_strides(tensor)).copy_(tensor)
+
+
 def fill(memory: Any, array: Any) -> None:
     """Copies the array to `memory`, which has its size, in one pass."""
     library = library_of(array)
     if library == "torch":
-        view_tensor(memory, array.dtype, array.shape, _dense_strides(array)).copy_(array.detach())
+        _fill_from_tensor(memory, array.detach())
         return
     to = view_array(memory, array.dtype, array.shape, order_of(array))
     if library == "cupy":
