@@ -123,6 +123,7 @@ def test_the_metrics_have_the_devices_and_the_servers(url):
     assert any(name.startswith("understudy_device") for name in figures)
 
 
+@pytest.mark.skipif(bool(os.environ.get("HF_HUB_OFFLINE")), reason="it downloads a model")
 def test_the_openai_client_gets_what_transformers_generates():
     openai = pytest.importorskip("openai", reason="openai is not installed")
     import transformers

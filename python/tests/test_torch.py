@@ -9,7 +9,7 @@ import pytest
 
 import understudy
 from subjects import Subject
-from support import PATIENCE, needs, require, run_script, wait_until
+from support import HERE, PATIENCE, needs, require, run_script, wait_until
 
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 
@@ -223,3 +223,11 @@ def test_numpy_weights_stay_numpy_beside_tensors(served):
     with understudy.Supervised(Subject, weights, backend=served.info().backend, standbys=0) as own:
         assert own.on_kept(lambda kept: type(kept[1])) is numpy.ndarray
         assert own.on_kept(lambda kept: [each.tolist() for each in kept]) == [[1, 3], [0, 1, 2], []]
+
+
+@needs("transformers")
+@pytest.mark.skipif(bool(os.environ.get("HF_HUB_OFFLINE")), reason="it downloads a model")
+def test_the_first_example_of_the_manual_and_the_readme_runs(tmp_path):
+    pages = [(HERE.parents[1] / name).read_text() for name in ("README.md", "docs/python.md")]
+    (example,) = {page.split("```python\n")[1].split("```")[0] for page in pages}
+    assert run_script(tmp_path, example)[0] == "262\n"  # "The capital of" goes on with " the"
