@@ -156,6 +156,7 @@ HOT_INLINE ust_status check(const ust_job *given, bool prepares, struct checked_
             return refuse(UST_E_INVALID, "a step's kind is not a ust_step_kind");
         checked->is_plain &= step != &spare;
         checked->handle_count += step->kind == UST_STEP_COPY ? 2 : 1;
+        checked->module_count += step->kind == UST_STEP_COPY ? 2 : 1;
         if (step->kind == UST_STEP_LAUNCH)
             status = check_launch(step, checked);
     }

@@ -13,6 +13,7 @@ struct checked_job {
     bool is_plain;         /* so `job` can be read as it stands */
     uint32_t arg_count;    /* its own, and in all its launches with their further buffers */
     uint32_t handle_count; /* what job_next_handle will give */
+    uint32_t module_count; /* that its kernels and variables may be of */
     size_t value_bytes;    /* with each value rounded up to 8, and with the tensor maps */
     size_t launch_bytes;   /* as its kernels get them */
 };

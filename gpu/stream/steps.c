@@ -63,39 +63,39 @@ static ust_status admit_buffer(struct encoder *encoder, const struct resource *b
     return UST_OK;
 }
 
-ust_status encode_use(struct encoder *encoder, struct job_handle handle, bool in_launch,
+ust_status encode_use(struct encoder *encoder, const struct job_handle *handle, bool in_launch,
                       struct resource **resource) {
     struct job *job = encoder->job;
-    ust_status status = resource_find(encoder->all, *handle.device, *handle.id,
-                                      handle.access ? KINDS_BUFFER : KINDS_KERNEL, resource);
+    ust_status status = resource_find(encoder->all, *handle->device, *handle->id,
+                                      handle->access ? KINDS_BUFFER : KINDS_KERNEL, resource);
     if (status)
         return status;
     uint32_t before = job->use_count;
     struct use *use = job_add_use(encoder->all, job, *resource);
     bool again = job->use_count == before;
-    bool writes = handle.access & UST_WRITE;
-    encoder->revisits |= handle.access == UST_READ_WRITE || (handle.access && again);
+    bool writes = handle->access & UST_WRITE;
+    encoder->revisits |= handle->access == UST_READ_WRITE || (handle->access && again);
     use->access.writes |= writes;
     use->rereads |=
-        handle.access & UST_READ && job->idempotent && job->coalesce != UST_COALESCE_NEVER;
+        handle->access & UST_READ && job->idempotent && job->coalesce != UST_COALESCE_NEVER;
     if (!again && resource_is_in_module(*resource) &&
         (status = order_by_module(encoder, *resource)))
         return status;
-    return handle.access ? admit_buffer(encoder, *resource, writes, in_launch) : UST_OK;
+    return handle->access ? admit_buffer(encoder, *resource, writes, in_launch) : UST_OK;
 }
 
 /* ---- Arguments ---- */
 
-ust_status encode_range(struct encoder *encoder, struct job_handle range, bool in_launch,
+ust_status encode_range(struct encoder *encoder, const struct job_handle *range, bool in_launch,
                         struct wire_arg **arg) {
     struct wire_arg *wire = *arg = next_bytes(encoder);
     *wire = (struct wire_arg){.slot = SLOT_SCRATCH,
                               .size = sizeof(uint64_t),
-                              .access = (uint8_t)range.access,
-                              .is_sized = range.size || !in_launch,
-                              .offset = range.offset};
+                              .access = (uint8_t)range->access,
+                              .is_sized = range->size || !in_launch,
+                              .offset = range->offset};
     size_t size = encoder->given->scratch_size;
-    if (*range.device != UST_SCRATCH_ID) {
+    if (*range->device != UST_SCRATCH_ID) {
         struct resource *buffer = NULL;
         ust_status status = encode_use(encoder, range, in_launch, &buffer);
         if (status)
@@ -106,12 +106,18 @@ ust_status encode_range(struct encoder *encoder, struct job_handle range, bool i
     } else if (!size) {
         return refuse(UST_E_OUT_OF_RANGE, "the job names its scratch, and has no scratch_size");
     }
-    if (range.offset > size || range.size > size - range.offset)
+    if (range->offset > size || range->size > size - range->offset)
         return refuse_plainly(UST_E_OUT_OF_RANGE);
     encoder->size += sizeof *wire;
-    encode_bytes(encoder, &(uint64_t){wire->is_sized ? range.size : size - range.offset},
+    encode_bytes(encoder, &(uint64_t){wire->is_sized ? range->size : size - range->offset},
                  sizeof(uint64_t));
     return UST_OK;
+}
+
+HOT_INLINE ust_status encode_operand(struct encoder *encoder, const ust_step *step, uint32_t index,
+                                     struct wire_arg **arg) {
+    struct job_handle range = step_operand(step, index);
+    return encode_range(encoder, &range, step->kind == UST_STEP_LAUNCH, arg);
 }
 
 static ust_status encode_field(struct encoder *encoder, const ust_step *step,
@@ -161,7 +167,7 @@ static ust_status encode_args(struct encoder *encoder, const ust_step *step,
         struct wire_arg *made = NULL;
         if (!arg->access) {
             encode_value(encoder, arg->value, arg->size);
-        } else if (!(status = encode_range(encoder, step_operand(step, i), true, &made))) {
+        } else if (!(status = encode_operand(encoder, step, i, &made))) {
             if (i >= step->arg_count && arg->value)
                 status = encode_field(encoder, step, arg, made);
             if (!status && arg->tensor_map)
@@ -182,7 +188,7 @@ static ust_status encode_launch(struct encoder *encoder, const ust_step *step,
                                 struct wire_step *wire) {
     struct resource *kernel = NULL;
     struct job_handle handle = {.device = &step->kernel.device, .id = &step->kernel.id};
-    ust_status status = encode_use(encoder, handle, true, &kernel);
+    ust_status status = encode_use(encoder, &handle, true, &kernel);
     if (status)
         return status;
     if (!encoder->job->kernel)
@@ -209,7 +215,7 @@ static ust_status encode_transfer(struct encoder *encoder, const ust_step *step,
     ust_status status = UST_OK;
     wire->size = step->size;
     for (uint32_t i = 0; !status && i < wire->arg_count; i++)
-        status = encode_range(encoder, step_operand(step, i), false, &(struct wire_arg *){NULL});
+        status = encode_operand(encoder, step, i, &(struct wire_arg *){NULL});
     if (!status && step->kind == UST_STEP_COPY &&
         ranges_overlap(step_operand(step, 0), step_operand(step, 1)))
         return refuse(UST_E_INVALID, "the ranges of a copy overlap");

@@ -16,7 +16,7 @@ struct encoder {
 
 /* What the steps of a job need at most. */
 static inline uint32_t steps_use_count(const struct checked_job *checked) {
-    return checked->handle_count + 2 * (uint32_t)checked->job.step_count;
+    return checked->handle_count + checked->module_count;
 }
 
 static inline size_t steps_wire_size(const struct checked_job *checked) {
@@ -32,10 +32,10 @@ ust_status encode_steps(struct encoder *encoder);
 void encode_bytes(struct encoder *encoder, const void *data, size_t size);
 void encode_value(struct encoder *encoder, const void *value, size_t size);
 /* Takes the use of a kernel or a buffer, and refuses a buffer that this job may not have. */
-ust_status encode_use(struct encoder *encoder, struct job_handle handle, bool in_launch,
+ust_status encode_use(struct encoder *encoder, const struct job_handle *handle, bool in_launch,
                       struct resource **resource);
 /* That, and the buffer's argument. */
-ust_status encode_range(struct encoder *encoder, struct job_handle range, bool in_launch,
+ust_status encode_range(struct encoder *encoder, const struct job_handle *range, bool in_launch,
                         struct wire_arg **arg);
 
 #endif

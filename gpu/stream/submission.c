@@ -54,7 +54,7 @@ static ust_status encode_parameter(struct encoder *encoder, const ust_arg *arg,
     struct job_handle range = {&arg->buffer.device, &arg->buffer.id, role->access, arg->offset,
                                arg->size};
     bool exposed_host = encoder->job->exposes_host;
-    ust_status status = encode_range(encoder, range, true, &wire);
+    ust_status status = encode_range(encoder, &range, true, &wire);
     if (!role->is_written_by_launch)
         encoder->job->exposes_host = exposed_host;
     return status ? status : check_buffer(role, wire);
@@ -91,7 +91,7 @@ ust_status encode_submission(struct encoder *encoder) {
         const struct role *role = &model->roles[i];
         struct resource *resource = NULL;
         struct job_handle handle = {&encoder->all->core->id, &role->id, role->access, 0, 0};
-        status = encode_use(encoder, handle, role->is_written_by_launch, &resource);
+        status = encode_use(encoder, &handle, role->is_written_by_launch, &resource);
         if (role->id == model->first_kernel)
             job->kernel = resource;
     }

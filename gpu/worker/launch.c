@@ -5,17 +5,21 @@
 #include <stdio.h>
 #include <string.h>
 
-static struct backend_launch shape_of(const struct server *server, const struct wire_step *step) {
-    const struct backend_kernel *kernel = kernel_of(server, step);
-    /* A guarded kernel begins by asking whether the one before it has offended. */
-    return (struct backend_launch){
-        .kernel = kernel,
-        .grid = step->grid,
-        .block = step->block,
-        .shared_bytes = step->shared_bytes,
-        .cluster = {step->cluster[0], step->cluster[1], step->cluster[2]},
-        .cooperative = step->cooperative,
-        .programmatic = step->programmatic && !kernel->guard};
+/* Field by field, since the copy of a struct that has just been written stalls. A guarded kernel
+ * begins by asking whether the one before it has offended, and so must wait for that. */
+HOT_INLINE void set_shape(struct backend_launch *launch, const struct server *server,
+                          const struct wire_step *step) {
+    launch->kernel = kernel_of(server, step);
+    launch->grid = step->grid;
+    launch->block = step->block;
+    launch->shared_bytes = step->shared_bytes;
+    launch->args = NULL;
+    launch->guard = NULL;
+    launch->cluster.x = step->cluster[0];
+    launch->cluster.y = step->cluster[1];
+    launch->cluster.z = step->cluster[2];
+    launch->cooperative = step->cooperative;
+    launch->programmatic = step->programmatic && !launch->kernel->guard;
 }
 
 /* ---- Checking ---- */
@@ -106,7 +110,8 @@ static bool blocks_fit(const struct server *server, const struct backend_launch 
 ust_status launch_check(const struct server *server, const struct wire_step *step, char *reason) {
     if (!args_fit(server, step, reason))
         return UST_E_BAD_ARGUMENTS;
-    struct backend_launch launch = shape_of(server, step);
+    struct backend_launch launch;
+    set_shape(&launch, server, step);
     if (launch.kernel->native)
         return UST_OK;
     bool is_plain = !launch.cluster.x && !launch.cooperative && !launch.kernel->has_clusters;
@@ -157,7 +162,7 @@ static int copy_args(const struct server *server, const struct wire_step *step, 
 
 int launch_fill(struct server *server, const struct execution *run, const struct wire_step *step,
                 struct filled_launch *into) {
-    into->launch = shape_of(server, step);
+    set_shape(&into->launch, server, step);
     into->launch.args = into->args;
     const struct backend_kernel *kernel = into->launch.kernel;
     if (kernel->guard) {
