@@ -31,6 +31,7 @@ static void begin_generation(struct context *context) {
     if (begins) {
         streams->active = context->polled = context->offered;
         context->offered = NULL;
+        context->saw_trouble = false;
         streams->alone = 0;
         streams->has_turn = NULL;
         core->alert_until = clock_deadline(ALERT_TIME);
@@ -107,26 +108,32 @@ static bool wake_streams(struct streams *streams, const struct lanes *lanes) {
  */
 static bool should_spin(const struct core *core, const struct lanes *lanes) {
     ust_duration now = clock_now();
-    if (lanes->busy && (now < core->alert_until || now < core->expected_by))
+    if (lanes->busy && (now < core->alert_until || now < core->poll_until))
         return true;
     return now - core->moved_at < core->options.spin && (lanes->busy || !core->crowded);
 }
 
-static void poll_worker(struct streams *streams, const struct lanes *lanes) {
+/* After trouble it polls on, so that its thread is awake when the loss is declared. */
+static void poll_worker(struct context *context, const struct lanes *lanes) {
+    struct streams *streams = context->streams;
     struct core *core = streams->core;
-    bool troubled = lanes->busy && lanes_show_trouble(lanes);
+    if (!context->saw_trouble && lanes->busy && lanes_show_trouble(lanes)) {
+        context->saw_trouble = true;
+        core_poll_until(core, clock_deadline(FIRST_LOOK));
+        core_wake(core);
+    }
     if (!core->polling)
         core->polling = true;
     bool woke = wake_streams(streams, lanes);
-    if (troubled || (!woke && !should_spin(core, lanes))) {
+    if (!woke && !should_spin(core, lanes)) {
         /* From here the worker sends a packet when a counter moves: see its follow_counters. */
         core->polling = false;
         if (lanes->busy)
             lanes->channel->parent_asleep = 1;
         woke = wake_streams(streams, lanes);
-        if (troubled || (lanes->busy && core_alarm_by(core, clock_now() + FIRST_LOOK)))
+        if (lanes->busy && core_alarm_by(core, clock_now() + FIRST_LOOK))
             core_wake(core);
-        if (troubled || !woke)
+        if (!woke)
             return;
     }
     wakeup_send(core->system, &streams_internal(streams)->actor);
@@ -160,7 +167,7 @@ static ust_status step(struct context *context) {
             return status;
         core_wake(core);
     } else if (lanes) {
-        poll_worker(streams, lanes);
+        poll_worker(context, lanes);
     }
     return UST_OK;
 }

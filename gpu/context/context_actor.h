@@ -14,6 +14,7 @@ struct context {
     struct lanes *offered; /* under the health lock */
     /* The worker whose channel it reads with no lock. The DeviceActor frees that only after it. */
     _Atomic(struct lanes *) polled;
+    bool saw_trouble; /* in this generation's worker */
 };
 
 /* With the supervisor of it and of the KernelActors, which is the DeviceActor's child. */

@@ -61,7 +61,7 @@ struct core {
     _Atomic uint64_t last_serial;
     struct room room;
     _Alignas(CACHE_LINE) _Atomic ust_duration moved_at; /* when a batch was last sent or finished */
-    _Atomic ust_duration expected_by; /* a prepared job's end, until which both sides poll */
+    _Atomic ust_duration poll_until; /* if the worker has jobs: news is expected by then */
     _Atomic uint64_t jobs_coalesced, memory_used, contained;
     /* Changes that standbys must follow, and that the published info does not reflect yet. */
     _Atomic uint32_t unseen;
@@ -105,6 +105,11 @@ static inline ust_health core_health(const struct core *core) {
 
 static inline void core_wake(struct core *core) {
     wakeup_send(core->system, &core->device_actor);
+}
+
+static inline void core_poll_until(struct core *core, ust_duration time) {
+    if (time > core->poll_until)
+        core->poll_until = time;
 }
 
 /* Has the DeviceActor look at the time by then. Returns whether it must be woken to hear that. */

@@ -141,7 +141,10 @@ void worker_lose(struct device_actor *device, struct worker *worker) {
         loss->blames_hook |= (making->replica.strikes += loss->strikes) >= MOST_STRIKES;
 
     const struct worker *successor = worker == device->active ? workers_best_standby(device) : NULL;
-    if (successor && successor->state == WORKER_READY) { /* it wakes while the actors restart */
+    /* It wakes while the actors restart, and their thread while the jobs are fenced. */
+    if (successor && successor->state == WORKER_READY) {
+        core_poll_until(device->core, clock_deadline(FIRST_LOOK));
+        stream_wake(streams_internal(streams));
         successor->lanes.channel->alert_until = clock_deadline(ALERT_TIME);
         channel_ring(successor->lanes.channel);
     }

@@ -33,8 +33,7 @@ static void poll_through(struct core *core, struct channel *channel, ust_duratio
     if (!run || run > ALERT_TIME / 2 || run / MOST_SPINS > core->options.spin)
         return;
     ust_duration end = now + 2 * run;
-    if (end > core->expected_by)
-        core->expected_by = end;
+    core_poll_until(core, end);
     if (end > channel->alert_until)
         channel->alert_until = end;
 }
