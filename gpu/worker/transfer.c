@@ -64,13 +64,15 @@ static int fill_sealed(struct server *server, const struct execution *run,
 int transfer_step(struct server *server, const struct execution *run,
                   const struct wire_step *step) {
     const struct wire_arg *to = wire_first_arg(step);
-    const struct object *target = to->slot == SLOT_SCRATCH ? NULL : &server->objects[to->slot];
     if (!step->size)
         return 0;
-    if (target && target->sealed)
+    if (to->slot == SLOT_SCRATCH)
+        return transfer(server, run, step);
+    const struct object *target = &server->objects[to->slot];
+    if (target->sealed)
         return fill_sealed(server, run, step, target);
     int raw = transfer(server, run, step);
-    if (raw || !target || target->kind != RESOURCE_VARIABLE)
+    if (raw || target->kind != RESOURCE_VARIABLE)
         return raw;
     return variable_spread(server, stream_of(server, run), target->handle, to->offset, step->size);
 }

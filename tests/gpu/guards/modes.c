@@ -151,8 +151,10 @@ DEVICE_TEST(guards_hold_in_a_standby_that_has_warmed_up_and_in_a_fresh_worker) {
     await_standbys(1);
     for (uint64_t generation = 2; generation <= 3; generation++) {
         int32_t standby = info().standby_pids[0];
-        if (generation == 3 && standby)
+        if (generation == 3 && standby) {
             signal_pid(standby, SIGKILL);
+            wait_until(has_ended(standby)); /* or it might take over first */
+        }
         fail_over();
         expect_number(info().worker_pid == standby, generation == 2);
         expect_guarded(offender, true, true);

@@ -74,7 +74,7 @@ MOCK_TEST(an_older_card_refuses_clusters_and_runs_programmatic_launches_in_turn)
 
 /* `total` adds up the words of its struct, and so those of the map in it. */
 MOCK_TEST(a_tensor_map_is_made_in_each_worker_from_the_buffer_that_it_is_given) {
-    enum { WIDTH = 8, HEIGHT = 3, BOX = 4, SIZE = 2 * WIDTH * HEIGHT * sizeof(uint32_t) };
+    enum { WIDTH = 8, HEIGHT = 3, BOX = 4, SIZE = sizeof(uint32_t[2][HEIGHT][WIDTH]) };
     enum { OF_SHAPE = CU_TENSOR_MAP_DATA_TYPE_UINT32 + WIDTH + HEIGHT + 4 * WIDTH + BOX + 1 };
     OPEN();
     static struct bulk bulk;
