@@ -58,11 +58,19 @@ static bool fence(struct device_actor *device, struct worker *worker) {
     return had_job;
 }
 
+/* What a client has asked for is tried only so often, so it cannot keep the device rebuilding. A
+ * restore hook could, since it asks anew in each generation. */
+static bool was_making_request(const struct core *core, const struct worker *worker) {
+    const struct resource *making = worker->follower.making;
+    if (!making || making->state != RESOURCE_REQUESTED || !context_exists(core->context))
+        return false;
+    return core->context == CONTEXT_SERVING || !core->options.restore || making->replica.attempts;
+}
+
 static void lose_context(struct device_actor *device, struct worker *worker, bool had_job) {
     struct health *health = device->health;
     struct core *core = device->core;
     struct loss *loss = &worker->loss;
-    const struct resource *making = worker->follower.making;
     loss->at = MAX(loss->at, health->info.ready_at);
     if (context_exists(core->context))
         memory_lose_context(device->resources);
@@ -75,12 +83,8 @@ static void lose_context(struct device_actor *device, struct worker *worker, boo
         health->info.driver_error = loss->failure.raw;
         memcpy(health->info.driver_name, loss->failure.name, sizeof health->info.driver_name);
     }
-    /* What a client has asked for is tried only so often, so it cannot keep the device rebuilding.
-     */
-    bool was_making =
-        core->context == CONTEXT_SERVING && making && making->state == RESOURCE_REQUESTED;
     health->forgiven = loss->kind != LOSS_HARDWARE &&
-                       (worker->lanes.has_worked || was_making || had_job ||
+                       (worker->lanes.has_worked || was_making_request(core, worker) || had_job ||
                         loss->kind == LOSS_CANCEL || loss->blames_hook || loss->blames_thread);
     health->failure = loss->failure;
     /* The driver would end this process before it starts another, and even the signal takes time. A

@@ -227,6 +227,18 @@ ACCIDENT_TEST(a_constructor_that_ends_its_worker_fails_its_module_and_no_job) {
     }
 }
 
+static void restore_until_next_loss(void *context, ust_device *restored) {
+    uint64_t generation = info().generation;
+    block_until(generation > 3 || info().faults >= generation);
+}
+
+ACCIDENT_TEST(a_constructor_that_is_tried_again_during_a_restore_spends_no_budget) {
+    OPEN(.max_restarts = UST_NONE, .restore = restore_until_next_loss);
+    script->in_constructor = BY_SIGKILL;
+    assert_result(load(), UST_FAILED, UST_E_WORKER_LOST);
+    expect_number(assert_done(PLAY())->generation, 4);
+}
+
 static void hang_in_constructor(void) {
     OPEN(.deadline = UST_SECONDS(1), .max_restarts = UST_NONE);
     script->in_constructor = BY_HANGING;
