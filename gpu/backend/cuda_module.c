@@ -141,9 +141,23 @@ int cuda_kernel_find(struct backend *backend, void *in, const char *name,
                                      (int)kernel->facts.max_shared);
 }
 
+enum { SYMBOL_SIZE = 3 * UST_MAX_KERNEL_NAME };
+
+/* The symbol of a variable that is in a namespace. */
+static const char *mangle(const char *name, char symbol[SYMBOL_SIZE]) {
+    int length = snprintf(symbol, SYMBOL_SIZE, "_ZN");
+    for (size_t part; (part = strcspn(name, ":")); name += part + strspn(name + part, ":"))
+        length += snprintf(symbol + length, SYMBOL_SIZE - (size_t)length, "%zu%.*s", part,
+                           (int)part, name);
+    snprintf(symbol + length, SYMBOL_SIZE - (size_t)length, "E");
+    return symbol;
+}
+
 int cuda_variable_find(struct backend *backend, void *in, const char *name, struct span *span) {
+    char symbol[SYMBOL_SIZE];
     CUdeviceptr address = 0;
     size_t size = 0;
+    name = strstr(name, "::") ? mangle(name, symbol) : name;
     CUresult result = backend->cu.ModuleGetGlobal(&address, &size,
                                                   ((const struct cuda_module *)in)->loaded, name);
     *span = (struct span){address, size};

@@ -91,8 +91,10 @@ int host_kernel_find(struct backend *backend, void *module, const char *name,
 
 int host_variable_find(struct backend *backend, void *module, const char *name, struct span *span) {
     (void)backend;
+    char symbol[UST_MAX_KERNEL_NAME + 1];
     size_t size = 0;
-    void *found = library_find_data(((const struct host_module *)module)->library, name, &size);
+    spell_in_c(name, symbol);
+    void *found = library_find_data(((const struct host_module *)module)->library, symbol, &size);
     *span = (struct span){(uintptr_t)found, size};
     return found ? 0 : ENOENT;
 }

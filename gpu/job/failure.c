@@ -34,7 +34,7 @@ static ust_status status_from_worker(uint32_t status) {
         UST_E_NO_MEMORY,     UST_E_OS,         UST_E_NOT_FOUND,     UST_E_NO_DEVICE,
         UST_E_DEVICE_MEMORY, UST_E_BAD_MODULE, UST_E_BAD_ARGUMENTS, UST_E_BAD_SHAPE,
         UST_E_FAULT,         UST_E_OPERATION,  UST_E_UNGUARDABLE,   UST_E_LIMIT,
-        UST_E_OUT_OF_RANGE};
+        UST_E_OUT_OF_RANGE,  UST_E_NAME_TAKEN};
     for (size_t i = 0; i < COUNT_OF(allowed); i++)
         if (status == allowed[i])
             return allowed[i];

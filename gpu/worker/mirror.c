@@ -30,9 +30,8 @@ static int find_forms(struct server *server, const struct request *request,
                                                               request->name, &found);
         if (raw) {
             snprintf(response->detail, sizeof response->detail, "%s",
-                     module->native
-                         ? "a native module's variables are for its operations"
-                         : "the module has no variable with this symbol that can be set");
+                     module->native ? "a native module's variables are for its operations"
+                                    : "the module has no variable of this name that can be set");
             return raw;
         }
         if (found.size != variable->size) {
@@ -41,6 +40,13 @@ static int find_forms(struct server *server, const struct request *request,
             return refuse_with(response, UST_E_OUT_OF_RANGE);
         }
         variable->forms[i] = found.address;
+    }
+    for (size_t i = 0; i < server->variable_count; i++) {
+        if (server->variables[i]->forms[0] == variable->forms[0]) {
+            snprintf(response->detail, sizeof response->detail,
+                     "it has a handle under another name");
+            return refuse_with(response, UST_E_NAME_TAKEN);
+        }
     }
     return 0;
 }

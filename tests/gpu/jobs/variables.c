@@ -19,7 +19,7 @@ static void open_variables(ust_guard guard) {
     for (uint32_t i = 0; i < WORDS; i++)
         to_set[i] = i;
     expect_ok(find("table", TABLE_WORDS * sizeof *words, &table)->status);
-    expect_ok(find("calls", sizeof *words, &calls)->status);
+    expect_ok(find("counts::calls", sizeof *words, &calls)->status);
 }
 
 #define SET(index, value)                                                        \
@@ -111,7 +111,11 @@ DEVICE_TEST(a_variable_is_refused_with_the_cause_and_is_freed_with_its_module) {
     assert_ok(ust_module_free(device, kinds));
 
     open_variables(UST_GUARD_OFF);
-    expect_status(ust_variable_find(device, kinds, "calls", 4, NEVER, &other), UST_E_NAME_TAKEN);
+    expect_status(ust_variable_find(device, kinds, "counts::calls", 4, NEVER, &other),
+                  UST_E_NAME_TAKEN);
+    expect_status(
+        find(backend == UST_BACKEND_CUDA ? "_ZN6counts5callsE" : "counts_calls", 4, &other)->status,
+        UST_E_NAME_TAKEN);
     expect_refusal(ust_buffer_free(device, table), UST_E_INVALID, "with its module");
     expect_refusal(TRY(UST_STEPS(LOOK_UP(table))), UST_E_INVALID, "no argument");
     expect_status(TRY(UST_STEPS(LOOK_UP(seen), SET(0, 1)), .idempotent = true),

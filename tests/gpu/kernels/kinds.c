@@ -3,7 +3,7 @@
 
 #include <understudy/host_kernel.h>
 
-uint32_t table[TABLE_WORDS] = {FIRST_IN_TABLE}, calls;
+uint32_t table[TABLE_WORDS] = {FIRST_IN_TABLE}, counts_calls;
 const uint32_t fixed = 1;
 
 UST_HOST_KERNEL(mix, sizeof(void *), sizeof(struct mix)) {
@@ -28,7 +28,7 @@ UST_HOST_KERNEL(add_up, sizeof(void *), sizeof(struct wide)) {
 UST_HOST_KERNEL(look_up, sizeof(void *)) {
     for (size_t i = 0; i < TABLE_WORDS; i++)
         UST_HOST_ARG(uint32_t *, 0)[i] = table[i];
-    calls++;
+    counts_calls++;
 }
 
 UST_HOST_KERNEL(tile, 128, sizeof(void *), sizeof(int32_t), sizeof(int32_t)) {

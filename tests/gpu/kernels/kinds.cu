@@ -5,7 +5,9 @@
 #include "kinds.h"
 
 __constant__ uint32_t table[TABLE_WORDS] = {FIRST_IN_TABLE};
+namespace counts {
 __device__ uint32_t calls;
+}
 
 /* Its first block alone does anything. It lets the next one begin at once. */
 extern "C" __global__ void mix(uint32_t *words, struct mix given) {
@@ -29,7 +31,7 @@ extern "C" __global__ void add_up(uint32_t *to, const __grid_constant__ wide giv
 extern "C" __global__ void look_up(uint32_t *to) {
     for (int i = 0; i < TABLE_WORDS; i++)
         to[i] = table[i];
-    calls++;
+    counts::calls++;
 }
 
 /* Each block gives the index of the next in its cluster, which it reads from that one's memory. */

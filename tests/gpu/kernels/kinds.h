@@ -23,7 +23,7 @@ struct wide {
     uint32_t words[8189];
 };
 
-/* `look_up` copies the variable `table` to its argument, and adds 1 to the variable `calls`. */
+/* `look_up` copies the variable `table` to its argument, and adds 1 to `counts::calls`. */
 enum { TABLE_WORDS = 4, FIRST_IN_TABLE = 7 };
 
 /* `tile`, on a card, copies the box at (x, y) of a tensor map of words. */
