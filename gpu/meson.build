@@ -12,11 +12,23 @@ if nvcc.found()
     cuda_headers = declare_dependency(compile_args: toolkit_flags)
   endif
 endif
+# Few users of PyTorch have the toolkit, so pip brings the two headers: see pyproject.toml.
+if get_option('python') and get_option('cuda').allowed()
+  from_pip = run_command(import('python').find_installation(), '-c',
+    'import nvidia.cu13 as found; print(*found.__path__, sep="\\n")', check: false)
+  foreach folder : from_pip.stdout().split('\n')
+    if folder != '' and import('fs').is_file(folder / 'include/cudaTypedefs.h')
+      have_cuda = true
+      cuda_headers = declare_dependency(compile_args: ['-isystem', folder / 'include'],
+        dependencies: cuda_headers)
+    endif
+  endforeach
+endif
 # Machine code for Hopper, and PTX for any other card from Turing on.
 nvcc_flags = ['-O2', '-gencode', 'arch=compute_90,code=sm_90',
               '-gencode', 'arch=compute_75,code=compute_75']
 # For a shared object of native operations that uses cuBLAS or cuFFT.
-have_vendor_libraries = have_cuda and cc.has_header('cublas_v2.h', dependencies: cuda_headers) \
+have_vendor_libraries = have_cuda and nvcc.found() and cc.has_header('cublas_v2.h', dependencies: cuda_headers) \
   and cc.has_header('cufft.h', dependencies: cuda_headers)
 if have_vendor_libraries
   native_flags = [nvcc_flags, '-shared', '-Xcompiler', '-fPIC',

@@ -4,6 +4,7 @@ import ctypes
 import logging
 import os
 import signal
+import threading
 import time
 
 import understudy
@@ -20,6 +21,9 @@ class PickyError(Exception):
 def misbehave(how):
     if how == "segfault":
         ctypes.string_at(8)
+    elif how == "thread":
+        (thread := threading.Thread(target=misbehave, args=["segfault"])).start()
+        thread.join()
     elif how == "abort":
         os.abort()
     elif how == "exit":

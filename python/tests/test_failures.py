@@ -16,6 +16,7 @@ from support import PATIENCE, is_alive, wait_until
     ("how", "kind", "driver_name", "blame"),
     [
         ("segfault", understudy.CrashError, "SIGSEGV", "guilty"),
+        ("thread", understudy.CrashError, "SIGSEGV", "unknown"),
         ("abort", understudy.CrashError, "SIGABRT", "guilty"),
         ("exit", understudy.CrashError, "exit", "guilty"),
         ("kill", understudy.WorkerLostError, "", "unknown"),

@@ -100,7 +100,7 @@ def test_sealed_weights_are_tensors_with_no_copy_that_no_write_can_change(served
         return [(each.device.type, each.data_ptr()) for each in model.state_dict().values()]
 
     def overwrite(model):
-        model[0].weight.zero_()
+        model[0].weight.add_(1)
 
     places, right = served.on_kept(describe), served.on_kept(forward([1, 2]))
     torch.testing.assert_close(right, make_model()(torch.tensor([1, 2])), atol=1e-2, rtol=1e-2)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import os
 import pickle
 import sys
 import types
@@ -96,8 +97,9 @@ def define(construction: object, imports: Iterable[str], ordinal: int) -> Defini
     main, script = sys.modules["__main__"], None
     try:
         findings, message = _pickle(construction, ())
-    except Exception:
-        if not (file := getattr(main, "__file__", None)):
+    except Exception as error:
+        if not os.path.isfile(file := getattr(main, "__file__", "")):
+            error.add_note("If the class uses that, put it in a module, which workers can import.")
             raise
         script = file, main.__package__
         findings, message = _pickle(construction, MAIN)
