@@ -158,22 +158,38 @@ Test(bounds, threads_that_wait_for_one_place_all_get_their_turn) {
 
 enum { CEILING = 4 << 20 };
 
-Test(bounds, a_flood_fails_near_the_ceiling_and_its_memory_comes_back) {
-    static const char payload[8192];
-    const size_t sizes[] = {200, sizeof payload};
-    for (size_t i = 0; i < LENGTH(sizes); i++) {
+static const char bulk[8192];
+static const size_t flood_sizes[] = {200, sizeof bulk};
+
+/* Returns the bytes of payload that `target`, which is left held, has been sent. */
+static size_t flood(size_t size) {
+    size_t queued = 0;
+    hold(target = PUPPET(.receive = swallow));
+    while (queued <= CEILING && ust_send(sys, target, NUMBER, bulk, size) == UST_OK)
+        queued += size;
+    expect_status(ust_send(sys, target, NUMBER, bulk, sizeof bulk), UST_E_OVERLOADED);
+    return queued;
+}
+
+Test(bounds, a_flood_fails_near_the_ceiling) {
+    for (size_t i = 0; i < LENGTH(flood_sizes); i++) {
+        fixture_start_with(UST_SYSTEM(.threads = 2, .max_queued_bytes = CEILING));
+        cr_expect_gt(flood(flood_sizes[i]), CEILING * 3 / 4);
+        let_go();
+    }
+}
+
+/* A short `stuck_after` has the caches flushed often, and each time may leave half a page unused.
+ */
+Test(bounds, the_memory_of_a_flood_comes_back) {
+    for (size_t i = 0; i < LENGTH(flood_sizes); i++) {
         fixture_start_with(UST_SYSTEM(.threads = 2, .max_queued_bytes = CEILING,
                                       .stuck_after = UST_MS(4), LEDGER_HOOKS));
         size_t at_rest = ledger.live_bytes;
-        hold(target = PUPPET(.receive = swallow));
-        size_t queued = 0;
-        while (queued <= CEILING && ust_send(sys, target, NUMBER, payload, sizes[i]) == UST_OK)
-            queued += sizes[i];
-        expect_status(ust_send(sys, target, NUMBER, payload, sizeof payload), UST_E_OVERLOADED);
-        cr_expect_gt(queued, CEILING * 3 / 4);
+        cr_expect_gt(flood(flood_sizes[i]), CEILING / 3);
         let_go();
         wait_until(ledger.live_bytes < at_rest + CEILING / 4);
-        wait_until(ust_send(sys, target, NUMBER, payload, sizes[i]) == UST_OK);
+        wait_until(ust_send(sys, target, NUMBER, bulk, flood_sizes[i]) == UST_OK);
     }
 }
 
