@@ -1,5 +1,5 @@
 # The wheel's files, which all have the tag `python-runtime`. See pyproject.toml.
-interpreter = import('python').find_installation(pure: false)
+interpreter = import('python').find_installation('python3', pure: false)
 if not cc.has_header('Python.h', dependencies: interpreter.dependency(required: false))
   error('Python.h is missing. On Debian or Ubuntu: apt-get install python3-dev')
 endif
