@@ -132,9 +132,12 @@ DEVICE_TEST(a_variable_is_refused_with_the_cause_and_is_freed_with_its_module) {
 DEVICE_TEST(a_variable_that_gets_a_guilty_jobs_output_stops_its_kernels_until_it_is_set_again) {
     OPEN();
     open_variables(UST_GUARD_ALWAYS);
-    struct mix past = {.index = WORDS};
+    struct mix past = {.index = TABLE_WORDS};
     uint64_t held = HOLD();
-    uint64_t guilty = SUBMIT(MIX(staging, past));
+    uint64_t guilty =
+        SUBMIT(UST_LAUNCH(.kernel = mix_kernel, ONE_THREAD,
+                          UST_ARGS(UST_INOUT(staging, .size = TABLE_WORDS * sizeof *words),
+                                   UST_VALUE(past))));
     uint64_t setter = SUBMIT(SET(1, 2), SET(0, 1));
     uint64_t reader = SUBMIT(LOOK_UP(seen));
     release(held);
