@@ -76,6 +76,7 @@ gpu_sources = files(
   'resource/memory.c',
   'resource/outcome.c',
   'resource/resource.c',
+  'resource/settle.c',
   'resource/table.c',
   'stream/cancel.c',
   'stream/coalesce.c',

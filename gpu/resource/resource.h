@@ -7,6 +7,14 @@
 
 #include "gpu/resource/memory.h"
 
+enum { REFUSAL_SIZE = CAUSE_SIZE + DETAIL_SIZE };
+
+/* The answer for code is of use even if its handle is freed, so that request has a
+ * reference. Memory that is freed before it is made is for nobody. */
+static inline bool request_has_reference(const struct resource *resource) {
+    return 1 << resource->kind & (KINDS_MODULE | KINDS_IN_MODULE | KINDS_PREPARED);
+}
+
 /* With one reference. `name` may be NULL. */
 ust_status resource_create(struct resources *all, enum resource_kind kind, const char *name,
                            ust_address address, struct resource **resource);
