@@ -151,8 +151,14 @@ static int keep_place(struct kept_place *kept, int *fds) {
 }
 
 /* Its pages go back to the kernel, so a card that still has one pinned cannot reach the next
- * worker. */
-static int clear_place(struct kept_place *kept) {
+ * worker. A kernel that punches no holes, as in a sandbox, leaves only writing over them. */
+static void zero_channel(const struct kept_place *kept) {
+    if (fallocate(kept->memory, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                  sizeof(struct channel)))
+        memset(&kept->place->channel, 0, sizeof(struct channel));
+}
+
+static void clear_place(struct kept_place *kept) {
     pid_t *worker = &self.children[kept - self.places];
     if (*worker)
         waitpid(*worker, NULL, WNOHANG);
@@ -163,8 +169,7 @@ static int clear_place(struct kept_place *kept) {
     fd_close(&kept->lifeline);
     kept->place->has_hung_up = false;
     kept->place->state = PROCESS_RUNNING;
-    return fallocate(kept->memory, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
-                     sizeof(struct channel));
+    zero_channel(kept);
 }
 
 static void close_above_inherited(int fd) {
@@ -204,7 +209,8 @@ static pid_t start_worker(struct kept_place *kept) {
     int ends[2];
     if (!kept->place)
         return -EINVAL;
-    if (clear_place(kept) || pipe2(ends, O_CLOEXEC))
+    clear_place(kept);
+    if (pipe2(ends, O_CLOEXEC))
         return -errno;
     kept->lifeline = ends[0];
     pid_t pid = fork_child(&self.children[kept - self.places],
@@ -235,7 +241,9 @@ static int carry_out(const struct spawner_order *order, int *fds, bool *is_child
     case SPAWNER_KEEP_PLACE:
         return keep_place(kept, fds);
     case SPAWNER_CLEAR_PLACE:
-        return kept->place ? clear_place(kept) : 0;
+        if (kept->place)
+            clear_place(kept);
+        return 0;
     case SPAWNER_KILL:
         if (order->pid > 0 && find_child(order->pid, 0))
             kill_group(order->pid);
