@@ -40,7 +40,11 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)}")
     parser.add_argument("--device", choices=["auto", "host", "cuda"], default="auto")
     parser.add_argument("--divide", type=int, default=1, metavar="N", help="make 1/N of the calls")
-    parser.add_argument("--peers", action="store_true", help="also run a Ray actor")
+    parser.add_argument(
+        "--peers",
+        action="store_true",
+        help="also run a Ray actor; Ray opens ports, and may contact cloud metadata services",
+    )
     parser.add_argument("--json", action="store_true", help="print one JSON object a line")
     options = parser.parse_args()
     has_model = all(map(importlib.util.find_spec, ["torch", "transformers"]))

@@ -53,8 +53,8 @@ class Arrays:
 
 @contextlib.contextmanager
 def ray_actor() -> Iterator[Callable[[], Any]]:
-    """On loopback, and in touch with no other host. Even with its reports off, Ray would ask the
-    clouds' metadata services where it is, unless a file in the home folder tells it."""
+    """Even with its reports off, Ray asks the clouds' metadata services where it is. The file in
+    the home folder should spare it that, but Ray makes no such promise: hence `--peers`."""
     with tempfile.TemporaryDirectory() as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
