@@ -1,3 +1,5 @@
+import concurrent.futures
+
 import numpy
 import pytest
 
@@ -50,7 +52,8 @@ def test_a_batch_gets_a_list_for_each_parameter_and_may_keep_its_arrays(subject,
     ],
 )
 def test_the_poison_of_a_batch_fails_alone(subject, gate, how, kind, workers):
-    method = subject.together.options(deadline=1 if how == "hang" else None)
+    # A batch has the longest of its deadlines, so the innocent must meet this one too.
+    method = subject.together.options(deadline=2 if how == "hang" else None)
     futures = as_one_batch(subject, gate, method, [(0,), (1,), (how,), (3,)])
     faults = subject.info().faults
     gate.open()
@@ -65,6 +68,21 @@ def test_a_cancelled_call_is_left_out_of_its_batch(subject, gate):
     assert futures.pop(1).cancel()
     gate.open()
     assert [future.result(PATIENCE) for future in futures] == [(0, 2), (2, 2)]
+
+
+def test_a_call_that_is_left_out_before_its_cancel_returns_is_cancelled(subject, gate):
+    (future,) = as_one_batch(subject, gate, subject.together, [(0,)])
+    withdraw = future._withdraw
+
+    def withdraw_and_stall(*args):
+        is_withdrawn = withdraw(*args)
+        gate.open()
+        assert concurrent.futures.wait([future], PATIENCE).done
+        return is_withdrawn
+
+    future._withdraw = withdraw_and_stall
+    assert future.cancel()
+    assert future.cancelled()
 
 
 def test_a_misused_batch_says_so(subject):

@@ -40,14 +40,17 @@ def test_only_public_methods_are_offered(subject):
     assert subject["close"]() == "the object's own"
 
 
-def test_futures_end_in_order_even_if_there_are_thousands(subject):
+def test_futures_end_in_order_even_if_there_are_thousands(subject, gate):
     ended = []
+    subject.hold.submit(gate.path)
     futures = [subject.echo.submit(number) for number in range(5000)]
     for future in futures:
         future.add_done_callback(ended.append)
+    gate.open()
     assert not concurrent.futures.wait(futures, PATIENCE).not_done
     assert [future.result() for future in futures] == list(range(5000))
     wait_until(lambda: len(ended) == len(futures))
+    assert ended == futures
 
 
 def test_threads_get_their_own_results(subject):
@@ -61,6 +64,35 @@ def test_a_callback_may_make_a_blocking_call(subject, gate):
     held.add_done_callback(lambda _: result.set_result(subject.echo(1)))
     gate.open()
     assert result.result(PATIENCE) == 1
+
+
+def test_a_callback_that_exits_holds_up_no_other_future(subject, gate, caplog):
+    subject.hold.submit(gate.path).add_done_callback(lambda _: sys.exit())
+    gate.open()
+    assert subject.echo.submit(1).result(PATIENCE) == 1
+    assert "callback has raised" in caplog.text
+
+
+def test_an_awaited_call_may_raise_stop_iteration(subject):
+    async def main():
+        await asyncio.wait_for(subject.apply.submit(next, iter([])), PATIENCE)
+
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        asyncio.run(main())
+    with pytest.raises(StopIteration):
+        subject.apply(next, iter([]))
+
+
+def test_a_method_that_is_async_or_yields_is_told_so(subject):
+    async def coroutine():
+        pass
+
+    async def stream():
+        yield
+
+    for function in coroutine, stream, lambda: (yield):
+        with pytest.raises(TypeError, match="cannot be async or yield"):
+            subject.apply(function)
 
 
 def test_awaiting_leaves_the_loop_free_and_a_timeout_cancels(subject, gate):

@@ -107,6 +107,16 @@ def test_a_set_up_that_fails_later_is_logged_and_tried_again_by_each_call(tmp_pa
         assert fussy.pid() != first
 
 
+def test_a_set_up_that_fails_in_the_first_standby_is_only_logged(tmp_path, caplog):
+    def once(path):
+        path.mkdir()
+        return {}
+
+    with understudy.Supervised(once, tmp_path / "made", backend="host") as made:
+        wait_until(lambda: "FileExistsError" in caplog.text)
+        assert made.get("key", 1) == 1
+
+
 def test_an_import_that_fails_is_raised_by_the_constructor():
     with pytest.raises(ModuleNotFoundError, match="no_such_module"):
         understudy.Supervised(dict, backend="host", imports=["no_such_module"])

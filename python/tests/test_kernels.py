@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import sys
 
 import numpy
 import pytest
@@ -126,10 +127,10 @@ def test_a_guard_names_the_access_and_spares_the_worker(device, guarded):
     result.write(7)
     with pytest.raises(understudy.DeviceAssertError, match="> 0"):
         device.run(Launch(guarded["insist"], numpy.int64(-1)))
-    with pytest.raises(understudy.DeadlineError):
-        device.run(Launch(guarded["await_flag"], In(device.array([0]))), deadline=0.05)
     assert set(result.read()) == {7}
     assert device.info().generation == generation
+    with pytest.raises(understudy.DeadlineError):  # a worker that is slow to stop it is killed
+        device.run(Launch(guarded["await_flag"], In(device.array([0]))), deadline=0.05)
 
 
 def test_an_unguarded_fault_costs_device_memory_and_not_sealed(device, plain):
@@ -153,6 +154,20 @@ def test_a_job_that_waits_can_be_cancelled(device, plain):
     numpy.asarray(flag)[0] = 1
     held.result(PATIENCE)
     assert result.read() == [1]
+
+
+def test_a_job_that_is_interrupted_as_it_is_submitted_keeps_its_slot(device, plain):
+    def interrupt(_frame, event, function):
+        if event == "c_return" and function.__name__ == "submit":
+            raise TimeoutError  # as the handler of an alarm does
+
+    flag, result = device.array([0], memory="host"), device.array([1], memory="host")
+    step = Launch(plain["await_flag"], In(flag))
+    with pytest.raises(TimeoutError):
+        sys.setprofile(interrupt)  # raising removes it
+        device.run(step, alone=True)
+    device.submit(Zero(result)).result(PATIENCE)
+    assert result.read() == [0]
 
 
 def test_each_mistake_is_named_and_costs_no_worker(device, plain):

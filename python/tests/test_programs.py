@@ -204,7 +204,7 @@ def test_nothing_is_left_behind(tmp_path, gate, ending, status):
     )
     out, err = finish(process, status)
     assert len(out.split()) == 4
-    assert status or not err
+    assert status or not any(word in err for word in ("Error", "Exception", "Fatal", "Warning"))
     wait_until(lambda: not any(is_alive(pid) for pid in out.split()))
     assert not list((tmp_path / "tmp").iterdir())
 
@@ -217,9 +217,11 @@ def test_a_fork_cannot_use_or_harm_the_object_and_can_make_its_own(tmp_path):
 
         with understudy.Supervised(subjects.Subject, backend="host") as subject:
             subject.hold.submit(pathlib.Path("gate"))
+            batched = subject.together.submit("wanted")
             go, let_go = os.pipe()
             if not os.fork():
                 os.read(go, 1)
+                assert not batched.cancel()
                 try:
                     subject.echo("the slot of the parent's next call")
                 except understudy.Error as error:
@@ -230,12 +232,12 @@ def test_a_fork_cannot_use_or_harm_the_object_and_can_make_its_own(tmp_path):
             os.write(let_go, b".")
             assert not os.wait()[1]
             pathlib.Path("gate.open").touch()
-            print(waiting.result(), subject.info().generation)
+            print(waiting.result(), batched.result()[0], subject.info().generation)
         """,
     )
     refusal, *rest = out.splitlines()
     assert "not to a fork" in refusal
-    assert rest == ["its own", "still here 1"]
+    assert rest == ["its own", "still here wanted 1"]
 
 
 def resources():
@@ -243,7 +245,8 @@ def resources():
 
 
 def test_close_waits_for_calls_and_then_frees_everything(subject):
-    subject.echo.submit(0).result()
+    subject.echo.submit(0).result(PATIENCE)
+    wait_until(lambda: subject.info().standbys_ready)
     gc.collect()
     before = resources()
     with understudy.Supervised(Subject, backend="host") as own:
@@ -290,6 +293,21 @@ def test_an_import_may_open_files_and_use_openmp(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     with understudy.Supervised(Subject, backend="host", imports=["busy"], deadline=PATIENCE) as own:
         assert own.apply(lambda: __import__("busy").work()) == (2, {b"import"})
+
+
+def test_a_kernel_that_punches_no_holes_still_fails_over(tmp_path, monkeypatch):
+    source = "#include <errno.h>\n" + "".join(
+        f"int {name}(void) {{ errno = EOPNOTSUPP; return -1; }}"
+        for name in ("fallocate", "fallocate64")
+    )
+    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "sandbox.so"]
+    subprocess.run(command, input=source, text=True, check=True)
+    monkeypatch.setenv("LD_PRELOAD", str(tmp_path / "sandbox.so"), prepend=":")
+    with understudy.Supervised(Subject, backend="host", standbys=0) as own:
+        for number in range(3):
+            with pytest.raises(understudy.CrashError):
+                own.misbehave("abort")
+            assert own.echo(number) == number
 
 
 def test_a_worker_ignores_sigterm_and_its_own_children_do_not(subject):

@@ -11,12 +11,13 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
+from dataclasses import dataclass
 from heapq import heappop, heappush
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _log, _native, _options
-from ._errors import of_failure, of_refusal
+from ._errors import Error, of_failure, of_refusal
 from ._future import Future
 
 if TYPE_CHECKING:
@@ -43,9 +44,28 @@ def _disown_all() -> None:
 os.register_at_fork(after_in_child=_disown_all)
 
 
-class _Watched(NamedTuple):
+@dataclass(slots=True)
+class _Watched:
     future: Future[Any]
     finish: Callable[[int, Failure | None], Any]
+    is_withdrawn: bool = False
+
+
+def _for_future(error: BaseException) -> BaseException:
+    """An await cannot raise StopIteration, and in Python 3.11 would wait for ever."""
+    if not isinstance(error, StopIteration):
+        return error
+    wrapped = RuntimeError("the call raised StopIteration")
+    wrapped.__cause__ = error
+    return wrapped
+
+
+def _run_callbacks(settle: Callable[[Any], object], value: object) -> None:
+    """A future lets SystemExit and the like through, which would end the thread that serves all."""
+    try:
+        settle(value)
+    except BaseException:
+        _log.logger.exception("a future's callback has raised")
 
 
 class Runtime:
@@ -110,9 +130,15 @@ class Runtime:
         slot = self.take()
         try:
             return slot, request(slot, *args)
-        except Exception:
+        except Error:  # it is refused
             self.give_back(slot)
             raise
+        except BaseException:  # a signal's handler may have raised, once the request was made
+            self._abandon(slot)
+            raise
+
+    def _abandon(self, slot: int) -> None:
+        self.watch(slot, self.finish).cancel(force=True)
 
     def finish(self, slot: int, failure: Failure | None) -> None:
         self.give_back(slot)
@@ -124,7 +150,7 @@ class Runtime:
         try:
             failure = self.native.wait(slot)
         except BaseException:
-            self.watch(slot, self.finish).cancel(force=True)
+            self._abandon(slot)
             raise
         self.finish(slot, failure)
 
@@ -151,8 +177,14 @@ class Runtime:
         watched, lock, cancel = self._watched, self._lock, cancel or self.native.cancel
 
         def withdraw(future: Future[T], force: bool) -> bool:
+            if self._refusal is _FORKED:
+                return False
             with lock:  # or the slot might be another's by now
-                return slot in watched and watched[slot].future is future and cancel(slot, force)
+                entry = watched.get(slot)
+                if not (entry and entry.future is future and cancel(slot, force)):
+                    return False
+                entry.is_withdrawn = True
+                return True
 
         future = Future(withdraw)
         with lock:
@@ -179,17 +211,17 @@ class Runtime:
 
     def _resolve(self, slot: int) -> None:
         with self._lock:
-            future, finish = self._watched.pop(slot)
-        failure = self.native.wait(slot)
-        if failure and failure[0] == "UST_E_CANCELLED":
-            concurrent.futures.Future.cancel(future)
+            watched = self._watched.pop(slot)
+        future = watched.future
         settle: Callable[[Any], None]
         try:
-            result, settle = finish(slot, failure), future.set_result
+            result, settle = watched.finish(slot, self.native.wait(slot)), future.set_result
         except BaseException as error:
-            result, settle = error.with_traceback(None), future.set_exception
+            result, settle = _for_future(error.with_traceback(None)), future.set_exception
+        if watched.is_withdrawn:  # its `cancel` may not have got so far yet
+            _run_callbacks(concurrent.futures.Future.cancel, future)
         if future.set_running_or_notify_cancel():
-            settle(result)
+            _run_callbacks(settle, result)
 
     def close(self, wait: bool = False) -> None:
         if self._refusal is _FORKED:

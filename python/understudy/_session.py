@@ -44,7 +44,6 @@ class Session:
         try:
             _start.submit_set_up(self.runtime, channel, definition.layout, deadline)
             failure = self.runtime.native.wait(SET_UP_SLOT)
-            channel.mark_unwanted(SET_UP_SLOT)
             methods = self._result(channel, "__init__", SET_UP_SLOT, failure)
             self.methods = {
                 name: (self._route(name, how), text) for name, (how, text) in methods.items()

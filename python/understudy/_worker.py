@@ -39,6 +39,14 @@ def _describe(instance: object) -> dict[str, tuple[MethodOptions, str | None]]:
     return methods
 
 
+def _refuse_unfinished(result: object) -> None:
+    if inspect.iscoroutine(result):
+        result.close()  # or it warns that it was never awaited
+    elif not (inspect.isgenerator(result) or inspect.isasyncgen(result)):
+        return
+    raise TypeError("a supervised method must return its result: it cannot be async or yield")
+
+
 def _is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
 
@@ -82,12 +90,11 @@ class Worker:
         self._instance = factory(*args, **kwargs)
 
     def _reply(self, slot: int, result: object) -> None:
-        reply = True, result
-        message = (
-            plain(reply)
-            if type(result) in PLAIN
-            else Pickler(self._plan.own_modules).message(reply)
-        )
+        if type(result) in PLAIN:
+            message = plain((True, result))
+        else:
+            _refuse_unfinished(result)
+            message = Pickler(self._plan.own_modules).message((True, result))
         self._channel.write(reply_box(slot), message)
 
     def _raise(self, slot: int, error: BaseException) -> None:
@@ -108,7 +115,7 @@ class Worker:
 
     def set_up(self, sealed: int) -> int:
         """Only the first worker's is awaited. After a failure in another, each call tries again."""
-        is_awaited = not self._channel.is_unwanted(SET_UP_SLOT)
+        is_awaited = not self._channel.has_message(reply_box(SET_UP_SLOT))
         code = 0
         try:
             if self._instance is _UNMADE:
