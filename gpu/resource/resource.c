@@ -279,7 +279,8 @@ void resource_unkeep(struct resources *all, struct resource *resource) {
     const struct heap *heap = core_heap(all->core);
     heap_free(heap, resource->completion); /* if it was never requested */
     heap_free(heap, resource->refusal);
-    if (resource_is_buffer(resource) && resource->buffer.doubts != &resource->buffer.only_doubt)
+    if (KINDS_ORDERED & 1 << resource->kind &&
+        resource->buffer.doubts != &resource->buffer.only_doubt)
         heap_free(heap, resource->buffer.doubts);
     if (resource->kind == RESOURCE_HOST)
         heap_free(heap, resource->buffer.pool);
