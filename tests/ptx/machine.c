@@ -45,7 +45,7 @@ unsigned char *machine_reach(struct machine *machine, enum ptx_space space, uint
 
 uint64_t machine_address(struct machine *machine, const uint64_t *values, struct symbol *symbol) {
     if (symbol->space & (PTX_LOCAL | PTX_PARAM))
-        return values[symbol->id];
+        return values ? values[symbol->id] : 0; /* an initialiser has none, and names no such */
     if (symbol->space != PTX_SHARED)
         return symbol->position + (symbol->space == PTX_GLOBAL ? VARIABLES : 0);
     if (symbol->external)
