@@ -227,6 +227,19 @@ static void renew_files(struct dialer *dialer, bool is_connected) {
     natsOptions_Destroy(spare);
 }
 
+/* Before 3.8.0 the client leaves out a signature that begins with a zero byte, so one good login in
+ * 256 is refused. Each try signs another nonce. */
+static ust_status dial(const struct dialer *dialer, struct connection *connection,
+                       natsOptions *options, char *why) {
+    enum { TRIES_TO_SIGN = 4 };
+    bool may_sign = dialer->given.credentials_file || dialer->given.configure;
+    for (int left = may_sign ? TRIES_TO_SIGN : 1;;) {
+        ust_status status = connection_dial(connection, options, why);
+        if (!--left || status != UST_E_DENIED || !strstr(why, "Authorization Violation"))
+            return status;
+    }
+}
+
 /* It gets the user and password that the first listed URL has in it, if any. */
 static ust_status dial_advertised(struct dialer *dialer, struct connection *connection) {
     const char *place = dialer->advertised[dialer->turns++ % (size_t)dialer->advertised_count];
@@ -241,7 +254,7 @@ static ust_status dial_advertised(struct dialer *dialer, struct connection *conn
     given.url = url;
     ust_status status = make_options(dialer, &given, &options, why);
     if (!status)
-        status = connection_dial(connection, options, why);
+        status = dial(dialer, connection, options, why);
     natsOptions_Destroy(options);
     free(url);
     return status;
@@ -250,7 +263,7 @@ static ust_status dial_advertised(struct dialer *dialer, struct connection *conn
 ust_status dialer_dial(struct dialer *dialer, struct connection *connection, bool is_connected,
                        char *why) {
     renew_files(dialer, is_connected);
-    ust_status status = connection_dial(connection, dialer->options, why);
+    ust_status status = dial(dialer, connection, dialer->options, why);
     if (status && dialer->advertised_count && !dial_advertised(dialer, connection))
         status = UST_OK;
     dialer->lame_duck->owners += !status;

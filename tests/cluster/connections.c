@@ -1,4 +1,7 @@
 /* Getting a connection, losing it, and getting it again. */
+#include <nats/nats.h>
+#include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "gpu/rig/files.h"
@@ -107,6 +110,41 @@ Test(connections, a_credentials_file_admits_its_user_on_every_connection_and_no_
     expect_ok(call(remote));
     server_start("include trust");
     wait_until(info_of(node).disconnects && call(remote) == UST_OK);
+}
+
+static char user_jwt[1024], user_seed[64];
+static int signatures;
+
+static natsStatus give_jwt(char **jwt, char **error, void *unused) {
+    *jwt = strdup(user_jwt);
+    return NATS_OK;
+}
+
+static natsStatus sign_with_zero_first(char **error, unsigned char **signature, int *size,
+                                       const char *nonce, void *unused) {
+    natsStatus status = nats_Sign(user_seed, nonce, signature, size);
+    if (!status && !signatures++)
+        **signature = 0;
+    return status;
+}
+
+static ust_status set_signer(void *unused, void *options) {
+    return natsOptions_SetUserCredentialsCallbacks(options, give_jwt, NULL, sign_with_zero_first,
+                                                   NULL)
+               ? UST_E_INVALID
+               : UST_OK;
+}
+
+Test(connections, a_login_whose_signature_begins_with_a_zero_is_tried_again) {
+    cr_assert(!symlink(path_beside("credentials.py"), "credentials.py"));
+    run_program("python3 credentials.py");
+    server_start("include trust");
+    FILE *file = fopen("ada.creds", "re");
+    cr_assert(file &&
+              fscanf(file, "%*[^\n] %1023s %*[^\n] %*[^\n] %63s", user_jwt, user_seed) == 2);
+    fclose(file);
+    NODE(.configure = set_signer);
+    cr_expect_geq(signatures, 2);
 }
 
 /* The server then gives the responder a reply subject of its own making. */
